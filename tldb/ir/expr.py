@@ -1,0 +1,203 @@
+"""Expressions: immutable trees, each node with a source span that equality ignores."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self, TypeVar
+
+from tldb.errors import Span
+
+
+class Duration(NamedTuple):
+    amount: int
+    unit: str
+
+
+Scalar = bool | int | float | str | datetime.date | Duration
+
+
+@dataclass(frozen=True)
+class Expr:
+    span: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Var(Expr):
+    name: str
+
+
+@dataclass(frozen=True)
+class Wildcard(Expr):
+    """An argument that matches anything."""
+
+
+@dataclass(frozen=True)
+class Const(Expr):
+    value: Scalar
+    kind: type = field(init=False, repr=False)  # keeps 1, 1.0 and true apart
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", type(self.value))
+
+
+@dataclass(frozen=True)
+class Node(Expr):
+    """An expression with operands."""
+
+    name: str
+    args: tuple[Expr, ...]
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.args
+
+    def with_args(self, args: Iterable[Expr]) -> Self:
+        return replace(self, args=tuple(args))
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    """A built-in function or an operator. `+` and `*` take any number of operands; `a - b` is `a + neg(b)`."""
+
+
+@dataclass(frozen=True)
+class Access(Node):
+    """A look at one element of a relation or tensor.
+
+    NULL is a key like any other, except that the access sees no row with NULL under a variable in `strict`.
+    """
+
+    strict: frozenset[str] = frozenset()
+
+    @property
+    def atom(self) -> Atom:
+        return Atom(self.name, self.args, self.strict, span=self.span)
+
+
+@dataclass(frozen=True)
+class Atom(Access):
+    """True where a relation holds, or where a tensor lists an element. As a literal of a body, it is joined."""
+
+    columns: tuple[Var, ...] = ()  # of a table that is read by column name, until the table is known
+
+
+@dataclass(frozen=True)
+class Read(Access):
+    """A tensor's element: if it is not listed, then 0, or NULL for a tensor that has absent values."""
+
+
+@dataclass(frozen=True)
+class Reduce(Node):
+    """`sum(j: …)` and its kin. The name is the operator and the one argument is what it reduces."""
+
+    indices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Window(Node):
+    """`softmax`, `rank` and their kin: a function of the elements that agree on `within` and differ along `along`."""
+
+    within: tuple[str, ...]
+    along: tuple[str, ...]
+
+
+ZERO, ONE, TRUE = Const(0), Const(1), Const(True)
+T = TypeVar("T")
+
+
+def call(name: str, *args: Expr, span: Span | None = None) -> Call:
+    return Call(name, args, span=span)
+
+
+def is_call(expr: Expr | None, *names: str) -> bool:
+    return isinstance(expr, Call) and expr.name in names
+
+
+def joined(name: str, operands: Iterable[Expr], neutral: Expr) -> Expr:
+    """The operands under an associative operator, without its neutral element."""
+    kept = tuple(operand for operand in operands if operand != neutral)
+    return Call(name, kept, span=kept[0].span) if len(kept) > 1 else kept[0] if kept else neutral
+
+
+def walk(*exprs: Expr) -> Iterator[Expr]:
+    """Every node, parents first and from left to right."""
+    stack = list(reversed(exprs))
+    while stack:
+        yield (expr := stack.pop())
+        stack.extend(reversed(expr.children))
+
+
+def descend(expr: Expr, function: Callable[[Expr], Expr]) -> Expr:
+    """The node with the function applied to each of its operands."""
+    return expr.with_args(map(function, expr.args)) if isinstance(expr, Node) else expr
+
+
+def transform(expr: Expr, function: Callable[[Expr], Expr]) -> Expr:
+    """Rebuild a tree from the leaves up."""
+    return function(descend(expr, lambda child: transform(child, function)))
+
+
+def unique(items: Iterable[T]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(items))
+
+
+def variables(*exprs: Expr) -> tuple[str, ...]:
+    """The free variables, in order of first mention."""
+    found: list[str] = []
+    for expr in exprs:
+        if isinstance(expr, Var):
+            found.append(expr.name)
+        elif isinstance(expr, Reduce):
+            found.extend(name for name in variables(*expr.args) if name not in expr.indices)
+        elif isinstance(expr, Window):
+            found.extend((*expr.within, *expr.along, *variables(*expr.args)))
+        elif isinstance(expr, Node):
+            found.extend(variables(*expr.args))
+    return unique(found)
+
+
+def accesses(*exprs: Expr) -> Iterator[Access]:
+    return (node for node in walk(*exprs) if isinstance(node, Access))
+
+
+def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:
+    """Replace variables. No index of a reduction may share a name with one of them."""
+
+    def renamed(name: str) -> str:
+        value = values.get(name)
+        return value.name if isinstance(value, Var) else name
+
+    def visit(node: Expr) -> Expr:
+        if isinstance(node, Var) and node.name in values:
+            return replace(values[node.name], span=node.span)
+        if isinstance(node, Access):
+            return replace(node, strict=frozenset(map(renamed, node.strict)))
+        if isinstance(node, Window):
+            return replace(node, within=tuple(map(renamed, node.within)), along=tuple(map(renamed, node.along)))
+        return node
+
+    return transform(expr, visit)
+
+
+def operands(expr: Expr, operator: str) -> tuple[Expr, ...]:
+    """The operands of nested uses of an associative operator."""
+    if is_call(expr, operator):
+        return tuple(part for operand in expr.children for part in operands(operand, operator))
+    return (expr,)
+
+
+def factors(expr: Expr) -> tuple[Expr, ...]:
+    """The factors of a product. A divisor `b` is the factor `1 / b`, and a sign is the factor -1."""
+    if is_call(expr, "*"):
+        return tuple(factor for operand in expr.children for factor in factors(operand))
+    if is_call(expr, "neg"):
+        return (Const(-1), *factors(expr.children[0]))
+    if is_call(expr, "/") and expr.children[0] != ONE:
+        return (*factors(expr.children[0]), call("/", ONE, expr.children[1], span=expr.span))
+    return (expr,)

@@ -1,0 +1,1 @@
+"""The splitter: from a module and statistics to a plan."""

@@ -1,0 +1,1 @@
+"""Running a plan: the one place where the two engines meet."""

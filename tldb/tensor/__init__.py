@@ -1,0 +1,1 @@
+"""The tensor engine. Importing any module in here imports JAX."""

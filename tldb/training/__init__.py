@@ -1,0 +1,1 @@
+"""Parameters: their starting values, their training, and the files that keep them."""
