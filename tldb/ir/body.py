@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tldb.ir.expr import Atom, Call, Expr, Var, is_call, variables
+from tldb.ir.expr import Atom, Call, Expr, Var, is_call, keys_of, variables
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ def schedule(body: Iterable[Expr], given: Iterable[str] = ()) -> Schedule:
     literals = tuple(body)
     atoms = tuple(literal for literal in literals if isinstance(literal, Atom))
     waiting = [literal for literal in literals if not isinstance(literal, Atom)]
-    bound = {*given, *(arg.name for atom in atoms for arg in atom.args if isinstance(arg, Var))}
+    bound = {*given, *keys_of(*atoms)}
     binders = []
     while ready := [(binder, literal) for literal in waiting if (binder := _as_binder(literal, bound))]:
         # Where several could bind, the choice must not depend on their order: it may decide the variable's type.

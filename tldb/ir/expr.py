@@ -119,6 +119,10 @@ def is_call(expr: Expr | None, *names: str) -> bool:
     return isinstance(expr, Call) and expr.name in names
 
 
+def is_positive(expr: Expr) -> bool:
+    return isinstance(expr, Const) and isinstance(expr.value, int | float) and expr.value > 0
+
+
 def joined(name: str, operands: Iterable[Expr], neutral: Expr) -> Expr:
     """The operands under an associative operator, without its neutral element."""
     kept = tuple(operand for operand in operands if operand != neutral)
@@ -162,6 +166,20 @@ def variables(*exprs: Expr) -> tuple[str, ...]:
     return unique(found)
 
 
+def as_vars(names: Iterable[str]) -> tuple[Expr, ...]:
+    return tuple(map(Var, names))
+
+
+def keys_of(*nodes: Node) -> tuple[str, ...]:
+    """The variables that are arguments by themselves, and so are bound where such a node is joined."""
+    return unique(arg.name for node in nodes for arg in node.args if isinstance(arg, Var))
+
+
+def mention(name: str, *exprs: Expr) -> Span | None:
+    """The place where a variable first occurs."""
+    return next((node.span for node in walk(*exprs) if node == Var(name) and node.span), None)
+
+
 def accesses(*exprs: Expr) -> Iterator[Access]:
     return (node for node in walk(*exprs) if isinstance(node, Access))
 
@@ -190,6 +208,12 @@ def operands(expr: Expr, operator: str) -> tuple[Expr, ...]:
     if is_call(expr, operator):
         return tuple(part for operand in expr.children for part in operands(operand, operator))
     return (expr,)
+
+
+def signed_terms(expr: Expr) -> list[tuple[bool, Expr]]:
+    """The operands of a `+`, each with whether it is subtracted."""
+    first, *rest = expr.children
+    return [(False, first), *((True, term.children[0]) if is_call(term, "neg") else (False, term) for term in rest)]
 
 
 def factors(expr: Expr) -> tuple[Expr, ...]:

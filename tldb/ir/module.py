@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tldb.errors import Span
@@ -27,6 +28,7 @@ class Clause:
     value: Expr | None
     body: tuple[Expr, ...]
     span: Span | None = field(default=None, compare=False, repr=False)
+    declared: tuple[Expr, ...] = ()  # until domains are explicit: an atom for each declared axis of the head
 
     @property
     def atoms(self) -> tuple[Atom, ...]:
@@ -34,7 +36,7 @@ class Clause:
 
     @property
     def parts(self) -> tuple[Expr, ...]:
-        return (*self.head, *self.body, *(() if self.value is None else (self.value,)))
+        return (*self.head, *self.body, *self.declared, *(() if self.value is None else (self.value,)))
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -46,7 +48,8 @@ class Clause:
 
     def map(self, function: Callable[[Expr], Expr]) -> Clause:
         value = None if self.value is None else function(self.value)
-        return Clause(tuple(map(function, self.head)), value, tuple(map(function, self.body)), self.span)
+        head, body, declared = (tuple(map(function, part)) for part in (self.head, self.body, self.declared))
+        return Clause(head, value, body, self.span, declared)
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Definition:
     def span(self) -> Span | None:
         return self.clauses[0].span
 
-    @property
+    @cached_property
     def reads(self) -> tuple[str, ...]:
         return unique(name for clause in self.clauses for name in clause.reads)
 
@@ -140,6 +143,10 @@ class Module:
 
     def copy(self) -> Module:
         return Module(dict(self.entries), dict(self.signatures), self.params)
+
+
+def dependencies(definitions: Mapping[str, Definition]) -> dict[str, tuple[str, ...]]:
+    return {name: definition.reads for name, definition in definitions.items()}
 
 
 def distinct_names(names: Iterable[str], taken: Iterable[str] = ()) -> tuple[str, ...]:

@@ -1,0 +1,147 @@
+"""A database: the tables of some data sources, behind one DuckDB connection."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Self
+
+from sqlglot import exp
+
+from tldb.data.duck import Connection, explained, new_connection, unique_suffix
+from tldb.data.session import Opened, Session
+from tldb.data.sources import DatabaseFile, Frame, TableFile, sources
+from tldb.data.statistics import Counts
+from tldb.errors import Error
+from tldb.sql import trees
+
+_LIST_TABLES = """
+    SELECT *, current_database(), current_schema() FROM (
+        SELECT database_name, schema_name, table_name FROM duckdb_tables() WHERE NOT internal
+        UNION ALL SELECT database_name, schema_name, view_name FROM duckdb_views() WHERE NOT internal
+    )"""
+# A connection that the user owns serves one query at a time, whichever Database it was handed to.
+_BORROWED = threading.RLock()
+
+
+class Database:
+    """Made by `tldb.connect`. It reads a table when a query first needs it, and never changes its sources."""
+
+    def __init__(self, source: Any = None) -> None:
+        found = list(sources(source))
+        self._tables = [item for item in found if isinstance(item, tuple)]
+        self._files = [item for item in found if isinstance(item, DatabaseFile)]
+        self._borrowed = next((item for item in found if isinstance(item, Connection)), None)
+        if self._borrowed and len(found) > 1:
+            raise Error(
+                "a DuckDB connection cannot be combined with other sources", hint="attach or register them on it"
+            )
+        self._lock = threading.RLock()
+        self._connection: Connection | None = None
+        self._loaded: dict[TableFile, tuple[object, Opened]] = {}
+        self._counts: dict[object, Counts] = defaultdict(Counts)
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables and views."""
+        with self.session() as session:
+            return sorted(session.names)
+
+    def close(self) -> None:
+        """Release files and memory. A later query opens them again."""
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection, self._loaded = None, {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<tldb.Database with {', '.join(self.tables) or 'no tables'}>"
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        """The tables as they are now, and room for temporary ones that is cleared afterwards."""
+        with ExitStack() as stack:
+            if self._borrowed:
+                stack.enter_context(_BORROWED)
+            session = Session(self._borrowed or stack.enter_context(self._own_connection().cursor()))
+            stack.callback(session.close)
+            for name, table in self._tables:
+                opener = self._open_frame if isinstance(table, Frame) else self._open_file
+                session.offer(name, partial(opener, session, table), str(getattr(table, "path", "a data frame")))
+            if self._borrowed or self._files:
+                for name, path in self._stored_tables(session).items():
+                    session.offer(name, partial(self._open_stored, name, path), "a DuckDB database")
+            yield session
+
+    def _own_connection(self) -> Connection:
+        with self._lock:
+            if self._connection is None:
+                connection = new_connection()
+                for number, file in enumerate(self._files):
+                    path = trees.render(trees.literal(str(file.path)))
+                    with explained(f"cannot open {file.path} as a DuckDB database"):
+                        connection.execute(f"ATTACH {path} AS source{number} (TYPE duckdb, READ_ONLY)")
+                self._connection = connection
+            return self._connection
+
+    def _stored_tables(self, session: Session) -> dict[str, tuple[str, ...]]:
+        """Each table under the name that SQL would find it by."""
+        found = {}
+        for *path, current, current_schema in sorted(session.fetch(_LIST_TABLES), key=lambda row: row[0] == "temp"):
+            catalog, schema, name = path
+            if self._borrowed and catalog not in (current, "temp"):
+                found[".".join([catalog, name] if schema == "main" else path)] = tuple(path)
+            elif self._borrowed or catalog != current:
+                plain = schema == (current_schema if catalog == current else "main")
+                key = name if plain else f"{schema}.{name}"
+                if key in found and not self._borrowed:
+                    session.offer(key, partial(self._open_stored, key, found[key]), "another DuckDB database")
+                found[key] = tuple(path)
+        return found
+
+    def _open_stored(self, name: str, path: tuple[str, ...]) -> Opened:
+        public = next(parts for parts in (path[2:], path[1:], path[::2], path) if ".".join(parts) == name)
+        return Opened(path, self._counts[path], public=public)
+
+    def _open_frame(self, session: Session, frame: Frame) -> Opened:
+        return Opened(session.register(frame.arrow()), self._counts[frame])
+
+    def _open_file(self, session: Session, file: TableFile) -> Opened:
+        with self._lock, explained(f"cannot read {file.path}"):
+            try:
+                version = file.version
+            except OSError as error:
+                raise Error(f"cannot read {file.path}: {error.strerror}") from error
+            if file not in self._loaded or self._loaded[file][0] != version:
+                path = ("memory", "main", f"file_{unique_suffix()}")
+                # Text is parsed once and kept; Parquet is quick to read where it lies.
+                create = exp.Create(kind="TABLE" if file.is_text else "VIEW", this=trees.table(*path))
+                session.connection.execute(f"{trees.render(create)} AS {trees.render(file.query())}")
+                self._loaded[file] = version, Opened(path, Counts(), untyped=file.is_text)
+            return self._loaded[file][1]
+
+
+def connect(*sources: Any) -> Database:
+    """Open DuckDB files, folders of CSV, TSV and Parquet files, such files, dicts of tables, or a DuckDB connection."""
+    return sources[0] if len(sources) == 1 and isinstance(sources[0], Database) else Database(sources)
+
+
+@contextmanager
+def session_on(source: Any, database: Database | None = None) -> Iterator[Session]:
+    """A session on a database, or on a data source that is open only for as long."""
+    database = database or connect(source)
+    try:
+        with database.session() as session:
+            yield session
+    finally:
+        if database is not source:
+            database.close()

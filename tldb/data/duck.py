@@ -1,0 +1,66 @@
+"""Connections to DuckDB, and its errors as ours."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import duckdb
+
+from tldb.errors import Error
+
+Connection = duckdb.DuckDBPyConnection
+
+
+class DatabaseError(Error):
+    """DuckDB refused or failed a statement."""
+
+    @property
+    def in_the_data(self) -> bool:
+        causes = (duckdb.DataError, duckdb.InvalidInputException)
+        return isinstance(self.__cause__, causes)
+
+
+def new_connection() -> Connection:
+    """An empty database in memory, which spills to a folder of its own and never loads anything from outside."""
+    spill = os.path.join(tempfile.gettempdir(), f"tldb-{unique_suffix()}")
+    options: dict = {
+        "temp_directory": spill,
+        "autoinstall_known_extensions": False,
+        "python_enable_replacements": False,
+    }
+    connection = duckdb.connect(config=options)
+    connection.execute("SET GLOBAL TimeZone = 'UTC'")
+    return connection
+
+
+@contextmanager
+def scratch() -> Iterator[Connection]:
+    """A connection for work on Arrow tables that belong to no database."""
+    with _shared_scratch(os.getpid()).cursor() as connection, explained():
+        yield connection
+
+
+@contextmanager
+def explained(doing: str = "") -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        if isinstance(error.__cause__, KeyboardInterrupt) or isinstance(error, duckdb.InterruptException):
+            raise KeyboardInterrupt from None
+        # What follows the first paragraph is about generated SQL, and about options that the user cannot set.
+        message = re.split(r"\n\s*\n|\nPossible |\nLINE ", str(error))[0].strip()
+        raise DatabaseError(f"{doing}: {message}" if doing else message) from error
+
+
+def unique_suffix() -> str:
+    return os.urandom(6).hex()
+
+
+@cache
+def _shared_scratch(process: int) -> Connection:
+    return new_connection()

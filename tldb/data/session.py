@@ -1,0 +1,122 @@
+"""One use of a database: its catalog, its statistics, and the temporary tables of one query."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from tldb.data.duck import Connection, explained, unique_suffix
+from tldb.data.statistics import Counts
+from tldb.errors import Error
+from tldb.ir import types
+from tldb.ir.module import Table
+from tldb.sql import trees
+
+_BYTES = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
+
+
+@dataclass(frozen=True)
+class Opened:
+    path: tuple[str, ...]
+    counts: Counts
+    untyped: bool = False  # the source states no types, so a column without values has none
+    public: tuple[str, ...] = ()  # the parts of its name, if it has several
+
+
+class Session:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._offers: dict[str, list[tuple[Callable[[], Opened], str]]] = {}
+        self._opened: dict[str, Opened] = {}
+        self._tables: dict[str, Table] = {}
+        self._rows: dict[str, int] = {}
+        self._undo: list[Callable[[], object]] = []
+
+    def offer(self, name: str, opener: Callable[[], Opened], origin: str) -> None:
+        self._offers.setdefault(name, []).append((opener, origin))
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._offers.keys()
+
+    def table(self, name: str) -> Table:
+        if name not in self._tables:
+            (opener, origin), *others = self._offers[name]
+            if others:
+                raise Error(f"there are two tables named `{name}`: {origin}, and {others[0][1]}")
+            self._opened[name] = opened = opener()
+            described = self.fetch(f"DESCRIBE {trees.render(trees.table(*opened.path))}", f"cannot read `{name}`")
+            columns, kinds = [row[0] for row in described], [types.from_sql(row[1]) for row in described]
+            if opened.untyped:
+                kinds = [
+                    kind if held else types.UNKNOWN for kind, held in zip(kinds, self._has_values(opened, columns))
+                ]
+            if any("ZONE" in kind.sql or "TZ" in kind.sql for kind in kinds):
+                self._use_utc()
+            self._tables[name] = Table(name, tuple(columns), tuple(kinds))
+        return self._tables[name]
+
+    def locate(self, name: str) -> tuple[str, ...]:
+        return self._opened[name].path
+
+    def public_path(self, name: str) -> tuple[str, ...]:
+        """The table's name in SQL that runs elsewhere."""
+        return self._opened[name].public or (name,)
+
+    def rows(self, table: str) -> int:
+        if table not in self._rows:
+            count = trees.template("SELECT COUNT(*) FROM t", t=trees.table(*self.locate(table)))
+            self._rows[table] = self.fetch(count)[0][0]
+        return self._rows[table]
+
+    def distinct(self, table: str, column: int) -> float:
+        opened = self._opened[table]
+        return opened.counts.distinct(self.fetch, opened.path, self._tables[table].columns[column], self.rows(table))
+
+    @property
+    def memory(self) -> float:
+        """DuckDB's memory limit in bytes, which by default follows the machine's or the container's."""
+        amount, _, unit = self.fetch("SELECT current_setting('memory_limit')")[0][0].partition(" ")
+        return float(amount) * _BYTES.get(unit, 1)
+
+    def fetch(self, query: trees.Sql | str, doing: str = "") -> list[tuple[Any, ...]]:
+        with explained(doing):
+            return self.connection.execute(query if isinstance(query, str) else trees.render(query)).fetchall()
+
+    def arrow(self, query: trees.Sql) -> pa.Table:
+        with explained():
+            return self.connection.sql(trees.render(query)).to_arrow_table()
+
+    def register(self, table: pa.Table) -> tuple[str, ...]:
+        name = f"tldb_{unique_suffix()}"
+        with explained():
+            self.connection.register(name, table)
+        self._undo.append(lambda: self.connection.unregister(name))
+        return ("temp", "main", name)
+
+    def store(self, query: trees.Sql) -> tuple[str, ...]:
+        name = f"tldb_{unique_suffix()}"
+        self._undo.append(lambda: self.connection.execute(f"DROP TABLE IF EXISTS temp.main.{name}"))
+        self.fetch(f"CREATE TEMPORARY TABLE {name} AS {trees.render(query)}")
+        return ("temp", "main", name)
+
+    def close(self) -> None:
+        while self._undo:
+            with suppress(duckdb.Error):  # a failed transaction of the user's takes its tables with it
+                self._undo.pop()()
+
+    def _has_values(self, opened: Opened, columns: list[str]) -> tuple[Any, ...]:
+        counts = [trees.template("COUNT(c)", c=trees.column(column)) for column in columns]
+        return self.fetch(trees.select(counts, trees.table(*opened.path)))[0]
+
+    def _use_utc(self) -> None:
+        """Dates and hours of zoned timestamps must not depend on where a program runs."""
+        zone = self.fetch("SELECT current_setting('TimeZone')")[0][0]
+        if zone != "UTC":
+            self._undo.append(lambda: self.connection.execute(f"SET TimeZone = {trees.render(trees.literal(zone))}"))
+            self.fetch("SET TimeZone = 'UTC'")

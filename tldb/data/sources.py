@@ -1,0 +1,122 @@
+"""The things that can hold tables: files, folders, data frames and DuckDB databases."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from tldb.data.duck import Connection
+from tldb.errors import Error, listing, suggestion
+from tldb.sql import trees
+
+_TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_SUFFIXES = (*_TEXT_SUFFIXES, ".parquet")
+# Every row decides the types, no row is skipped, and only year-first dates are dates: day and month are never guessed.
+_READ_TEXT = """READ_CSV(
+    path, header = TRUE, sample_size = -1, skip = 0, comment = '', hive_partitioning = FALSE,
+    dateformat = '%Y-%m-%d', auto_type_candidates = ['BOOLEAN', 'BIGINT', 'HUGEINT', 'DOUBLE', 'DATE', 'VARCHAR']
+)"""
+
+
+@dataclass(frozen=True)
+class TableFile:
+    path: Path
+
+    @property
+    def is_text(self) -> bool:
+        return self.path.name.lower().endswith(_TEXT_SUFFIXES)
+
+    @property
+    def version(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_mtime_ns, status.st_size
+
+    def query(self) -> trees.Sql:
+        reader = _READ_TEXT if self.is_text else "READ_PARQUET(path, hive_partitioning = FALSE)"
+        return trees.template(f"SELECT * FROM {reader}", path=exp.Literal.string(glob.escape(str(self.path))))
+
+
+class Frame:
+    def __init__(self, name: str, frame: Any) -> None:
+        if (
+            not hasattr(frame, "__arrow_c_stream__")
+            and not hasattr(frame, "collect")
+            and not isinstance(frame, Mapping)
+        ):
+            kinds = "a file, an Arrow table, a pandas or polars frame, or a dict of columns"
+            raise Error(f"the table `{name}` is a {type(frame).__name__}, but must be {kinds}")
+        self._name, self._frame = name, frame
+
+    def arrow(self) -> pa.Table:
+        frame = self._frame
+        try:
+            if hasattr(frame, "reset_index"):
+                return pa.Table.from_pandas(frame.reset_index(drop=None in frame.index.names), preserve_index=False)
+            if isinstance(frame, pa.RecordBatchReader):  # it can be read only once
+                self._frame = frame = frame.read_all()
+            return frame if isinstance(frame, pa.Table) else pa.table(getattr(frame, "collect", lambda: frame)())
+        except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+            raise Error(f"cannot read the table `{self._name}`: {'; '.join(map(str, error.args))}") from error
+
+
+@dataclass(frozen=True)
+class DatabaseFile:
+    path: Path
+
+
+Source = tuple[str, TableFile | Frame] | DatabaseFile | Connection
+
+
+def sources(given: Any) -> Iterator[Source]:
+    """The tables and databases in whatever a user gave as a data source."""
+    if isinstance(given, list | tuple):
+        for part in given:
+            yield from sources(part)
+    elif isinstance(given, Mapping):
+        for name, table in given.items():
+            is_path = isinstance(table, str | os.PathLike)
+            yield str(name), _table_file(_existing(table)) if is_path else Frame(name, table)
+    elif isinstance(given, str | os.PathLike):
+        yield from _at_path(_existing(given))
+    elif isinstance(given, Connection):
+        yield given
+    elif given is not None:
+        hint = 'give a table its name: {"orders": frame}' if hasattr(given, "__arrow_c_stream__") else None
+        raise Error(f"a data source is a path, a DuckDB connection or a dict, not a {type(given).__name__}", hint=hint)
+
+
+def _at_path(path: Path) -> Iterator[Source]:
+    if path.is_dir():
+        files = [file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith(".")]
+        yield from ((name, TableFile(file)) for file in files if (name := _table_name(file)))
+    elif name := _table_name(path):
+        yield name, TableFile(path)
+    else:
+        yield DatabaseFile(path)
+
+
+def _table_name(path: Path) -> str | None:
+    return next((path.name[: -len(suffix)] for suffix in _SUFFIXES if path.name.lower().endswith(suffix)), None)
+
+
+def _table_file(path: Path) -> TableFile:
+    if not _table_name(path) or not path.is_file():
+        raise Error(f"{path} is not a table: the file's name must end in one of {listing(_SUFFIXES)}")
+    return TableFile(path)
+
+
+def _existing(given: str | os.PathLike[str]) -> Path:
+    if "://" in str(given):  # not shown, since it may hold a password
+        raise Error("a URL is not a supported data source", hint="use a DuckDB file, a folder of files, or data frames")
+    path = Path(given).expanduser()
+    if not os.path.exists(path):
+        nearby = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+        raise Error(f"there is no file or folder {given}", hint=suggestion(path.name, nearby))
+    return path.absolute()

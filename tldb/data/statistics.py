@@ -1,0 +1,47 @@
+"""How many different values a column holds, from a sample so that a large table costs no more than a small one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tldb.sql import trees
+
+_SAMPLE = 100_000
+_COUNT = f"""
+    SELECT COUNT(*), COUNT(*) FILTER (WHERE first <= {_SAMPLE // 2})
+    FROM (
+        SELECT MIN(position) AS first
+        FROM (SELECT key, ROW_NUMBER() OVER () AS position FROM (SELECT c AS key FROM t LIMIT {_SAMPLE}))
+        GROUP BY key
+    )"""
+
+
+class Counts:
+    """The counts for one table. They are taken anew when its number of rows changes."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, int], float] = {}
+
+    def distinct(self, fetch: Callable[[trees.Sql], Any], path: tuple[str, ...], column: str, rows: int) -> float:
+        if (column, rows) not in self._known:
+            ((seen, seen_by_half),) = fetch(trees.template(_COUNT, c=trees.column(column), t=trees.table(*path)))
+            self._known[column, rows] = max(seen if rows <= _SAMPLE else extrapolate(seen, seen_by_half, rows), 1)
+        return self._known[column, rows]
+
+
+def extrapolate(seen: int, seen_by_half: int, rows: int) -> float:
+    """The distinct values among all rows, from those among the first rows and among the first half of these.
+
+    >>> extrapolate(100, 50, 1_000_000), round(extrapolate(100, 100, 1_000_000))
+    (1000.0, 100)
+    """
+    if seen >= 1.98 * seen_by_half - 2 and seen - seen_by_half > 1:  # new values keep coming, as in a sorted column
+        return seen * rows / _SAMPLE
+    # Drawing n times from d values finds d (1 - exp(-n / d)) of them.
+    low, high = float(seen), float(rows)
+    for _ in range(40):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if -middle * math.expm1(-_SAMPLE / middle) < seen else (low, middle)
+    return low

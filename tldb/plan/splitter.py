@@ -1,0 +1,102 @@
+"""The splitter: a function from a module, statistics and a device to a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tldb.errors import Error
+from tldb.ir.graph import strata
+from tldb.ir.module import Definition, Module, dependencies
+from tldb.plan.contraction import Policy
+from tldb.plan.costs import Device
+from tldb.plan.estimates import Statistics
+from tldb.plan.in_jax import suits_tensors, tensor_steps
+from tldb.plan.in_sql import sql_step, sql_step_seconds
+from tldb.plan.recursion import method_for
+from tldb.plan.steps import Method, Step
+from tldb.plan.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Goal:
+    targets: Sequence[str]
+    engine: str = "auto"
+    learning: bool = False  # whatever depends on a parameter must be differentiable
+
+
+def split(module: Module, goal: Goal, statistics: Statistics, device: Device) -> Plan:
+    plan = Plan(module, goal, statistics, device)
+    if not goal.learning and 0 < plan.saving <= device.start_up:
+        return Plan(module, Goal(goal.targets, "sql"), statistics, device)
+    return plan
+
+
+class Plan:
+    """The steps for a goal, in order. Each stratum goes where it is cheapest, given where its inputs are."""
+
+    def __init__(self, module: Module, goal: Goal, statistics: Statistics, device: Device) -> None:
+        self.goal, self.device = goal, device
+        self.work = Workspace(module, statistics, goal.learning)
+        self.steps: list[Step] = []
+        self.saving = 0.0  # seconds that JAX is expected to save where it was a free choice
+        self._strata: dict[tuple[str, ...], Sequence[Definition]] = {}
+        definitions = module.definitions
+        for names in strata(dependencies(definitions), goal.targets):
+            self._add([definitions[name] for name in names])
+
+    def seconds(self, step: Step) -> float:
+        """A step's expected cost. For SQL it is worked out only on request, since that takes statistics."""
+        return step.seconds if step.engine == "jax" else sql_step_seconds(step, self.work)
+
+    def in_sql(self, step: Step) -> list[Step]:
+        """Steps to stand in for one that the tensor engine could not take on after all."""
+        replacement = sql_step(self._strata[step.outputs], self.work)
+        helpers = self.work.unplanned(replacement.reads)
+        self.work.planned.update(helper.name for helper in helpers)
+        return [*(sql_step([helper], self.work) for helper in helpers), replacement]
+
+    def _add(self, stratum: list[Definition]) -> None:
+        work = self.work
+        work.note_learned(stratum)
+        if method_for(stratum, work.signatures) is Method.ONCE:
+            arrays = work.learned if self.goal.engine == "sql" else work.arrays
+            stratum = [work.contracted(stratum[0], Policy(arrays, repeated=work.learned))]
+            self._route_helpers(stratum[0].reads)
+        self._route(stratum)
+
+    def _route_helpers(self, names: Sequence[str]) -> None:
+        for helper in self.work.unplanned(names):
+            self.work.note_learned([helper])
+            self._route([helper])
+
+    def _route(self, stratum: list[Definition]) -> None:
+        step = self._learned_step(stratum) if stratum[0].name in self.work.learned else self._cheapest_step(stratum)
+        self.work.planned.update(definition.name for definition in step.definitions)
+        for helper in self.work.unplanned(step.reads):
+            self.work.planned.add(helper.name)
+            self.steps.append(sql_step([helper], self.work))
+        if step.engine == "jax":
+            self.work.arrays |= {name: step.layouts[name] for name in step.outputs}
+        self._strata[step.outputs] = stratum
+        self.steps.append(step)
+
+    def _cheapest_step(self, stratum: list[Definition]) -> Step:
+        in_sql, forced = sql_step(stratum, self.work), self.goal.engine == "jax"
+        if self.goal.engine == "sql" or not suits_tensors(stratum, self.work, forced):
+            return in_sql
+        fitting = [step for step in tensor_steps(stratum, self.work, self.device) if step.bytes <= self.device.memory]
+        best = min(fitting, key=lambda step: step.seconds, default=in_sql)
+        if forced or best is in_sql:
+            return best
+        saving = self.seconds(in_sql) - best.seconds
+        self.saving += max(saving, 0)
+        return best if saving > 0 else in_sql
+
+    def _learned_step(self, stratum: list[Definition]) -> Step:
+        for definition in stratum:
+            value = self.work.signatures[definition.name].value
+            if value and not value.numeric:
+                raise Error(f"`{definition.owner}` depends on a parameter, so it must hold numbers", definition.span)
+        steps = tensor_steps(stratum, self.work, self.device)
+        return min(steps, key=lambda step: (max(step.bytes, self.device.memory), step.seconds))

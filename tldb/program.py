@@ -1,0 +1,247 @@
+"""Programs: the entry to everything that tldb does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from tldb.analysis.resolve import Resolved
+from tldb.data.database import Database, connect, session_on
+from tldb.data.output import FilePath, format_of, replacing
+from tldb.errors import Error, Text, listing, suggestion
+from tldb.ir.module import Array, Definition
+from tldb.plan.explain import explain
+from tldb.result import Result
+from tldb.run.arrays import Keyed
+from tldb.run.job import Job
+from tldb.run.runner import Run
+from tldb.settings import Settings
+from tldb.sql.export import export
+from tldb.syntax.parser import parse, parse_query
+from tldb.training import models
+from tldb.training.parameters import Parameters
+from tldb.training.schedule import History, Schedule
+
+if TYPE_CHECKING:
+    from tldb.training.function import Function, Params
+
+_LOSS = "Loss"
+
+
+class Program:
+    """A checked program. It is immutable, and not tied to a database.
+
+    Wherever a method takes `db`, that is a `Database` or anything that `connect` accepts. The `options` are `engine`
+    ("auto", "sql" or "jax"), `precision` ("float32" or "float64"), `seed`, `tolerance` and `max_rounds`.
+    """
+
+    def __init__(self, text: str, name: str = "<program>") -> None:
+        if not isinstance(text, str):
+            raise Error(f"a program is made of text, not of a {type(text).__name__}", hint="`tldb.load` reads a file")
+        self._read(Text(name, text.removeprefix("\ufeff")), None)
+
+    def _read(self, text: Text, stored: Mapping[str, Array] | Path | None, history: History | None = None) -> Program:
+        self._text, self._trained, self._history = text, models.is_model(text), history
+        with _within_limits():
+            self._resolved = Resolved(parse(text))
+        self._stored = stored if isinstance(stored, Mapping) else models.read_stored(self._resolved, stored)
+        return self
+
+    @property
+    def text(self) -> str:
+        return self._text.content
+
+    @property
+    def queries(self) -> list[str]:
+        """The queries that the program itself asks."""
+        return [self.text[query.span.start : query.span.end] for query in self._resolved.queries]
+
+    @property
+    def history(self) -> History | None:
+        """The losses of the `fit` that made this program."""
+        return self._history
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<tldb.Program {self._text.name}: {', '.join(self._resolved.symbols.defined) or 'empty'}>"
+
+    def query(self, query: str | None = None, db: Any = None, **options: Any) -> Result:
+        """Answer a query, such as "Ancestor(Alice, x)" or a bare name. By default it is the program's own."""
+        database, settings = connect(db), Settings.of(options)
+        with self._job(db, settings, database) as job:
+            compiled = job.compile(answer := self._answer(query))
+            rows = job.run(compiled).rows(compiled.target, compiled.columns)
+        axes = partial(self._axes, answer, db, settings, database)
+        return Result(rows, compiled.module.signatures[compiled.target], axes)
+
+    def count(self, query: str | None = None, db: Any = None, **options: Any) -> int:
+        """The number of rows of an answer, without fetching them."""
+        with self._job(db, Settings.of(options)) as job:
+            compiled = job.compile(self._answer(query))
+            return job.run(compiled).count_answer(compiled.target, compiled.columns)
+
+    def write(self, query: str | None, db: Any, out: FilePath, format: str | None = None, **options: Any) -> int:
+        """Like `query(…).write(out)`, for answers larger than memory. Gives the number of rows."""
+        format = format_of(out, format)
+        with self._job(db, Settings.of(options)) as job, replacing(out) as file:
+            compiled = job.compile(self._answer(query))
+            return job.run(compiled).write(compiled.target, compiled.columns, file, format)
+
+    def explain(
+        self,
+        query: str | None = None,
+        db: Any = None,
+        *,
+        analyze: bool = False,
+        training: bool | None = None,
+        **options: Any,
+    ) -> str:
+        """The plan for a query. `analyze` runs it, and adds the real sizes and times.
+
+        With `training`, it is the plan that `fit` and `function` follow: the default, except for a trained model.
+        """
+        with self._job(db, Settings.of(options)) as job:
+            answer = self._answer(query, default=_LOSS)
+            learning = (not self._trained or answer.reads == (_LOSS,)) if training is None else training
+            compiled = job.compile(answer, dropout=learning)
+            plan = job.plan(compiled, learning=learning)
+            measured = Run(plan, job.session, job.settings, measuring=True).measured if analyze else {}
+            return explain(plan, compiled.written, measured)
+
+    def sql(self, query: str | None = None, db: Any = None, *, dialect: str = "duckdb", **options: Any) -> str:
+        """One SQL statement that gives the answer from the database's tables, with any parameters spelled out."""
+        with self._job(db, Settings.of({**options, "engine": "sql"})) as job:
+            compiled = job.compile(self._answer(query))
+            plan = job.plan(compiled)
+            module = plan.work.module
+
+            def rows_of(array: Array) -> list[tuple]:
+                rows = Keyed.given(array).rows(module.signatures[array.name])
+                return list(zip(*(column.to_pylist() for column in rows.columns)))
+
+            return export(
+                module,
+                plan.steps,
+                compiled.target,
+                compiled.columns,
+                dialect,
+                job.settings,
+                job.session.public_path,
+                rows_of,
+            )
+
+    def function(self, query: str = _LOSS, db: Any = None, **options: Any) -> tuple[Function, Params]:
+        """A tensor as a JAX function of the parameters that it depends on, and their present values by name."""
+        from tldb.training.function import ground_function
+
+        with self._job(db, Settings.of(options, precision="float32")) as job:
+            return ground_function(job, self._answer(query), dropout=True).on_device()
+
+    def fit(
+        self,
+        db: Any = None,
+        *,
+        steps: int = 200,
+        lr: Any = 0.01,
+        optimizer: Any = "adam",
+        batch: int | None = None,
+        validate: Any = None,
+        patience: int = 50,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> Program:
+        """A new program whose parameters minimise the scalar `Loss`.
+
+        `optimizer` is an optax optimizer, or the name of one that is made with `lr`. `batch` is the number of matches
+        that a step takes from each sum or mean in the loss. `validate` is the name of a scalar, or other data to
+        compute `Loss` on: training stops after `patience` checks without a better value, and keeps the best parameters.
+        """
+        schedule = Schedule(steps, lr, optimizer, batch, patience, progress)
+        settings = Settings.of(options, precision="float32")
+        loss = self._scalar(_LOSS, "`fit` minimises the scalar `Loss`")
+        from tldb.training.fit import train, trained_arrays
+        from tldb.training.function import ground_function
+
+        with self._job(db, settings, parameters=Parameters(self._stored, growing=True)) as job:
+            grounded = ground_function(job, loss, dropout=True)
+        if not grounded.parameters:
+            raise Error(
+                "`Loss` depends on no `param`, so there is nothing to fit", self._resolved.definitions[_LOSS].span
+            )
+        validation = None
+        if validate is not None:
+            named = isinstance(validate, str) and (
+                validate in self._resolved.symbols.defined or not Path(validate).exists()
+            )
+            answer = (
+                self._scalar(validate, "`validate` takes the name of a scalar, or a data source") if named else loss
+            )
+            same = Parameters(self._stored, fixed=grounded.parameters)
+            with self._job(db if named else validate, settings, parameters=same) as job:
+                validation = ground_function(job, answer, dropout=False)
+        params, history = train(grounded, validation, schedule, settings.seed)
+        arrays = {**self._stored, **trained_arrays(grounded, params, self._resolved.params)}
+        text, stored = models.with_values(self._text, self._resolved, arrays)
+        return object.__new__(Program)._read(Text(self._text.name, text), stored, history)
+
+    def save(self, path: FilePath) -> None:
+        """Write the program's text. Large parameters go to a file beside it, with their keys."""
+        models.save(path, self._text, self._resolved, self._stored)
+
+    @contextmanager
+    def _job(
+        self, db: Any, settings: Settings, database: Database | None = None, parameters: Parameters | None = None
+    ) -> Iterator[Job]:
+        with session_on(db, database) as session, _within_limits():
+            yield Job(self._resolved, session, settings, parameters or Parameters(self._stored))
+
+    def _answer(self, query: str | None, default: str | None = None) -> Definition:
+        own, defined = self._resolved.queries, self._resolved.symbols.defined
+        if query is None and len(own) == 1:
+            return self._resolved.query(own[0])
+        if query is None and default not in defined:
+            raise Error(f"say which query to answer: the program defines {listing(defined) or 'nothing'}")
+        if not isinstance(query := default if query is None else query, str):
+            raise Error(f'a query is text, such as "Ancestor(Alice, x)", not a {type(query).__name__}')
+        written = next((statement for statement, text in zip(own, self.queries) if text == query), None)
+        return self._resolved.query(written or parse_query(Text("<query>", query)))
+
+    def _scalar(self, name: str, reason: str) -> Definition:
+        symbol = self._resolved.symbols.defined.get(name)
+        if symbol is None:
+            raise Error(f"{reason}, but there is no `{name}`", hint=suggestion(name, self._resolved.symbols.defined))
+        if symbol.arity or symbol.kind != "a tensor":
+            raise Error(f"{reason}, but `{name}` is {symbol.kind} with {symbol.shape}", symbol.span)
+        return self._answer(name)
+
+    def _axes(self, answer: Definition, db: Any, settings: Settings, database: Database) -> list[pa.Array]:
+        with self._job(db, settings, database) as job:
+            compiled = job.compile(answer)
+            run = job.run(compiled, axes := compiled.axes())
+            return [run.rows(axis, ("key",)).column(0).combine_chunks() for axis in axes]
+
+
+def load(path: FilePath) -> Program:
+    """Read a program, or a saved model."""
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise Error(f"{path} is not UTF-8 text", hint="save it with that encoding") from error
+    return object.__new__(Program)._read(Text(str(path), text), Path(path).resolve().parent)
+
+
+@contextmanager
+def _within_limits() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise Error("an expression is nested too deeply", hint="give its parts names of their own") from None

@@ -1,0 +1,105 @@
+"""Takes the steps of a plan in order, and moves data between the engines where a step needs that."""
+
+from __future__ import annotations
+
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from tldb.data.output import copy_statement
+from tldb.data.session import Session
+from tldb.ir.module import Array
+from tldb.plan.splitter import Plan
+from tldb.plan.steps import Measured, Step
+from tldb.run.arrays import Keyed
+from tldb.settings import Settings
+from tldb.sql import trees
+from tldb.sql.engine import SqlEngine
+
+if TYPE_CHECKING:
+    from tldb.run.tensors import TensorEngine
+    from tldb.tensor.grounded import Block, GroundStep
+
+
+_MOST_SORTED_ROWS = 1_000_000
+
+
+class Run:
+    """Computes what does not depend on a parameter that is being learned, and grounds what does."""
+
+    def __init__(self, plan: Plan, session: Session, settings: Settings, measuring: bool = False) -> None:
+        self.plan, self.module, self._settings = plan, plan.work.module, settings
+        self.sql = SqlEngine(self.module, settings, session)
+        self.held = {
+            name: Keyed.given(entry) for name, entry in self.module.entries.items() if isinstance(entry, Array)
+        }
+        self.grounded: list[tuple[Step, GroundStep]] = []
+        self.constants: dict[str, Block] = {}  # what the grounded steps read, parameters included
+        self.measured: dict[tuple[str, ...], Measured] = {}
+        for step in plan.steps:
+            started = time.perf_counter()
+            moved = self._take(step)
+            if measuring and not step.learned:
+                self.sql.store([name for name in step.outputs if name in self.sql])
+                seconds = time.perf_counter() - started
+                self.measured[step.outputs] = Measured(seconds, tuple(map(self.count, step.outputs)), moved)
+
+    @cached_property
+    def tensors(self) -> TensorEngine:
+        from tldb.run.tensors import TensorEngine
+
+        return TensorEngine(self.sql, self.held, self._settings, self.plan.device.memory)
+
+    def rows(self, name: str, columns: tuple[str, ...]) -> pa.Table:
+        """The keys and then any value. A relation without keys has one column, of no meaning."""
+        if name not in self.sql and (signature := self.module.signatures[name]).keys:
+            return self.held[name].rows(signature).rename_columns(columns)
+        self._to_sql(name)
+        return self.sql.arrow(self.sql.answer(name, columns), [name])
+
+    def count(self, name: str) -> int:
+        return self.sql.count(name) if name in self.sql else self.held[name].count()
+
+    def count_answer(self, name: str, columns: tuple[str, ...]) -> int:
+        return self.count(name) if self.module.signatures[name].keys else len(self.rows(name, columns))
+
+    def write(self, name: str, columns: tuple[str, ...], file: Path, format_: str) -> int:
+        """Write an answer, sorted unless that would take long. Gives its number of rows."""
+        self._to_sql(name)
+        self.sql.store([name])
+        count, query = self.count_answer(name, columns), self.sql.answer(name, columns)
+        if not columns:
+            query = trees.select([trees.named(trees.literal(bool(count)), "value")])
+        query = trees.ordered(query, len(columns) if count <= _MOST_SORTED_ROWS else 0)
+        self.sql.session.fetch(copy_statement(query, file, format_), "cannot write the answer")
+        return count
+
+    def _take(self, step: Step) -> str | None:
+        for name in step.reads:
+            if name not in step.layouts:
+                self._to_sql(name)
+        if step.engine == "sql":
+            self.sql.add(step)
+            return None
+        from tldb.run.tensors import Unsuitable
+
+        self.sql.store([name for name in step.reads if name in self.sql])  # grounding reads each several times
+        if step.learned:
+            grounded, inputs = self.tensors.ground(step, self._settings.precision)
+            self.grounded.append((step, grounded))
+            self.constants |= inputs
+            return None
+        try:
+            self.tensors.run(step, "float64" if self.plan.goal.learning else self._settings.precision)
+        except Unsuitable as reason:
+            for replacement in self.plan.in_sql(step):
+                self._take(replacement)
+            return reason.message
+        return None
+
+    def _to_sql(self, name: str) -> None:
+        if name not in self.sql:
+            self.sql.add_arrow(name, self.held[name].rows(self.module.signatures[name]))

@@ -1,0 +1,85 @@
+"""Runs the statements of a script."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import pyarrow as pa
+
+from tldb.data.duck import DatabaseError
+from tldb.data.session import Session
+from tldb.errors import Error
+from tldb.ir.module import Module
+from tldb.plan.steps import Method, Step
+from tldb.settings import Settings
+from tldb.sql import trees
+from tldb.sql.script import Script
+from tldb.sql.trees import Relation, Sql
+
+T = TypeVar("T")
+
+_MOST_CARRIED = 24  # tables in one statement, beyond which planning it costs more than storing some
+
+
+class SqlEngine(Script):
+    """A step is run as part of the statement that reads it, so that DuckDB can optimise them together."""
+
+    def __init__(self, module: Module, settings: Settings, session: Session) -> None:
+        super().__init__(module, settings, session.locate)
+        self.session = session
+
+    def add(self, step: Step) -> None:
+        carried = [self.pending[table].step for table in self.carried(step.reads)]
+        # DuckDB cannot foresee the size of a recursion, and orders its joins better on what it has stored.
+        recursion = any(part.method is not Method.ONCE for part in (step, *filter(None, carried)))
+        if recursion or len(carried) >= _MOST_CARRIED:
+            self.store(step.reads)
+        super().add(step)
+
+    def add_arrow(self, name: str, rows: pa.Table) -> None:
+        """Rows from outside, converted to the types that the name's signature states."""
+        signature = self.module.signatures[name]
+        columns = [f"c{k}" for k in range(rows.num_columns)]
+        types = (*signature.keys, *filter(None, [signature.value]))
+        values = [trees.named(trees.cast(trees.column(c), type_), c) for c, type_ in zip(columns, types)]
+        source = trees.table(*self.session.register(rows.rename_columns(columns)))
+        self.place(name, Relation(self.session.store(trees.select(values, source)), tuple(columns)))
+
+    def store(self, names: Sequence[str]) -> None:
+        """Compute these now, for whatever reads them later."""
+        wanted = self.tables(names)
+        for table in self.carried(names):
+            if table in wanted:
+                self._store(table)
+
+    def arrow(self, query: Sql, reads: Sequence[str]) -> pa.Table:
+        return self.run(self.session.arrow, query, reads)
+
+    def count(self, name: str) -> int:
+        query = trees.select([trees.template("COUNT(*)")], self.relation(name).aliased("answer"))
+        return int(self.run(self.session.fetch, query, [name])[0][0])
+
+    def run(self, action: Callable[[Sql], T], query: Sql, reads: Sequence[str], step: Step | None = None) -> T:
+        """Do something with a query. If the data makes that fail, the error names the statement to blame."""
+        try:
+            return action(self.statement(query, reads))
+        except DatabaseError as error:
+            for failure in (failure for failure in self.failures if failure.message in error.message):
+                raise failure from None
+            if not error.in_the_data:
+                raise
+            failed = error
+        for table in self.carried(reads):
+            try:
+                self._store(table)
+            except DatabaseError:
+                break  # the first error has ended a transaction of the user's
+        if step is None:
+            raise failed
+        definition = step.definitions[-1]
+        raise Error(f"`{definition.owner}` cannot be computed: {failed.message}", definition.span) from failed
+
+    def _store(self, table: str) -> None:
+        pending = self.pending[table]
+        self.move(table, self.run(self.session.store, pending.query.copy(), pending.reads, pending.step))

@@ -1,0 +1,106 @@
+"""The SQL steps of a plan as common table expressions, from which statements are put together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from tldb.errors import Error
+from tldb.ir.expr import Scalar
+from tldb.ir.graph import postorder
+from tldb.ir.module import Facts, Module, Table, distinct_names
+from tldb.plan.steps import Method, Step
+from tldb.settings import Settings
+from tldb.sql import loops, trees
+from tldb.sql.select import Scope, column_names, definition_query
+from tldb.sql.trees import Relation, Sql
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A query that has not been run. Statements that read it carry it along."""
+
+    query: Sql
+    reads: tuple[str, ...]
+    step: Step | None = None
+
+
+class Script:
+    def __init__(self, module: Module, settings: Settings, locate: Callable[[str], tuple[str, ...]]) -> None:
+        self.module, self._settings = module, settings
+        self.scope = Scope(module, self.relation)
+        self.pending: dict[str, Pending] = {}  # by the name of the common table
+        self.failures: list[Error] = []
+        tables = [entry for entry in module.entries.values() if isinstance(entry, Table)]
+        self._relations = {table.name: Relation(locate(table.name), table.columns) for table in tables}
+        self._taken = {relation.path[-1] for relation in self._relations.values()}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._relations or isinstance(self.module.entries.get(name), Facts)
+
+    def relation(self, name: str) -> Relation:
+        if name not in self._relations and isinstance(facts := self.module.entries[name], Facts):
+            self.add_rows(name, facts.columns, [[cell.value for cell in row] for row in facts.rows])
+        return self._relations[name]
+
+    def place(self, name: str, relation: Relation) -> None:
+        self._relations[name] = relation
+
+    def add(self, step: Step) -> None:
+        name = self._table_name(step.outputs[0])
+        if step.method is Method.ONCE:
+            query = definition_query(step.definitions[0], self.scope)
+            self._relations[step.outputs[0]] = Relation((name,), column_names(step.definitions[0]))
+        else:
+            build = loops.semi_naive if step.method is Method.SEMI_NAIVE else loops.iterated
+            loop = build(step, self._table_name(f"{name}.loop"), self.scope, self._settings)
+            query = loop.query
+            self._relations |= {output: relation.at(name) for output, relation in loop.outputs.items()}
+            self.failures += filter(None, [loop.failure])
+        self.pending[name] = Pending(query, step.reads, step)
+
+    def add_rows(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Scalar]]) -> None:
+        """Rows that are spelled out in the SQL."""
+        signature = self.module.signatures[name]
+        types = (*signature.keys, *filter(None, [signature.value]))
+        tuples = [exp.Tuple(expressions=list(map(trees.literal, row))) for row in rows]
+        alias = exp.TableAlias(this=trees.identifier("given"), columns=list(map(trees.identifier, columns)))
+        cells = [trees.column(c) if tuples else trees.literal(None) for c in columns]
+        values = [trees.named(trees.cast(cell, type_), c) for cell, type_, c in zip(cells, types, columns)]
+        source = exp.Values(expressions=tuples, alias=alias) if tuples else None
+        table = self._table_name(name)
+        self.pending[table] = Pending(trees.select(values, source, [] if tuples else [trees.literal(False)]), ())
+        self._relations[name] = Relation((table,), tuple(columns))
+
+    def carried(self, reads: Iterable[str]) -> list[str]:
+        """The pending tables that a query with these inputs needs, in order."""
+        graph = {table: self.tables(pending.reads) for table, pending in self.pending.items()}
+        return postorder(graph, self.tables(reads))
+
+    def statement(self, query: Sql, reads: Iterable[str]) -> Sql:
+        tables = [trees.common_table(table, self.pending[table].query.copy()) for table in self.carried(reads)]
+        return trees.with_tables(query, tables)
+
+    def answer(self, name: str, columns: Sequence[str]) -> exp.Select:
+        """A query for all of a relation or tensor, under these column names. A scalar always has its row."""
+        relation, signature = self.relation(name), self.module.signatures[name]
+        values = [trees.column(own) for own in relation.columns]
+        if signature.value and not signature.keys:
+            values = [trees.template("MAX(v)" if signature.absent else "COALESCE(MAX(v), 0)", v=values[0])]
+        return trees.select(list(map(trees.named, values, columns)), relation.aliased("answer"))
+
+    def move(self, table: str, path: tuple[str, ...]) -> None:
+        """Note that a pending table has been computed and stored."""
+        del self.pending[table]
+        moved = {name: relation for name, relation in self._relations.items() if relation.path == (table,)}
+        self._relations |= {name: relation.at(*path) for name, relation in moved.items()}
+
+    def tables(self, names: Iterable[str]) -> list[str]:
+        return [path[0] for name in names if len(path := self.relation(name).path) == 1]
+
+    def _table_name(self, name: str) -> str:
+        (name,) = distinct_names([name], self._taken)
+        self._taken.add(name)
+        return name

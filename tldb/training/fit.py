@@ -1,0 +1,148 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from tldb.analysis.resolve import Param
+from tldb.errors import Error
+from tldb.ir.module import Array as KeyedArray
+from tldb.tensor.grounded import Array, on_device, precision
+from tldb.training.batches import batches
+from tldb.training.demand import Demand
+from tldb.training.function import Function, Grounded, Params
+from tldb.training.schedule import History, Schedule
+
+
+def train(loss: Grounded, checked: Grounded | None, schedule: Schedule, seed: int) -> tuple[Params, History]:
+    """The parameters after the last step, or with a validation loss, those that were best by it."""
+    dtype = loss.function.dtype
+    whole, params = loss.on_device()
+    validation, others = checked.on_device() if checked else (None, {})
+    optimizer = _optimizer(schedule)
+    sampled = batches(loss.function, schedule.batch, seed) if schedule.batch else None
+    losses: list[float] = []
+    best = _Best(params)
+    with precision(dtype), _progress(schedule) as show:
+        state, key = optimizer.init(params), jax.random.key(seed)
+        update = jax.jit(partial(_update, optimizer))
+        for step in range(schedule.steps):
+            if validation and step % schedule.validation_interval == 0:
+                best.consider(step, params, float(validation(others | params)))
+                if best.checks_since >= schedule.patience:
+                    break
+            function = replace(whole, steps=on_device(next(sampled), dtype)) if sampled else whole
+            before = params
+            params, state, key, value = update(function, params, state, key)
+            losses.append(float(value))
+            if not math.isfinite(losses[-1]):
+                raise _not_finite(loss, function, before, step, losses[-1])
+            show(step + 1, losses[-1], best)
+        else:
+            if validation:
+                best.consider(schedule.steps, params, float(validation(others | params)))
+        if validation and not math.isfinite(best.loss):
+            raise Error("the validation loss is never a finite number", hint="check that it has any examples")
+        params = best.params if validation else params
+        if not all(np.isfinite(values).all() for values in params.values()):
+            raise _not_finite(loss, whole, params, len(losses), math.nan)
+    return jax.device_get(params), History(tuple(losses), dict(best.losses), best.step if validation else len(losses))
+
+
+def trained_arrays(loss: Grounded, params: Params, declared: Mapping[str, Param]) -> dict[str, KeyedArray]:
+    """The parameters with their keys. A key that the loss never read gets 0, where it would keep its random start."""
+    demand, arrays = Demand(loss.function.steps, {}, narrow=True), {}
+    for name, array in loss.parameters.items():
+        values, param = np.array(params[name]), declared[name]
+        for axis, column in enumerate(param.axes):
+            read = demand.read(name, axis)
+            if isinstance(column, str) and param.declaration.start is None and read is not None:
+                np.moveaxis(values, axis, 0)[np.setdiff1d(np.arange(values.shape[axis]), read)] = 0
+        arrays[name] = replace(array, values=values)
+    return arrays
+
+
+def _optimizer(schedule: Schedule) -> Any:
+    optimizer = schedule.optimizer
+    if isinstance(optimizer, str):
+        make = getattr(optax, optimizer, None)
+        try:
+            optimizer = make(schedule.lr) if make else None
+        except (TypeError, ValueError):
+            optimizer = None
+    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
+        hint = 'give an optax optimizer, such as `optax.adamw(0.01)`, or the name of one, such as "sgd"'
+        raise Error(f"{schedule.optimizer!r} is not an optimizer", hint=hint)
+    return optax.with_extra_args_support(optimizer)
+
+
+def _update(optimizer: Any, loss: Function, params: Params, state: Any, key: Array) -> tuple[Params, Any, Array, Array]:
+    key, drawn = jax.random.split(key)
+    objective = partial(loss, key=drawn)
+    value, gradient = jax.value_and_grad(objective)(params)
+    updates, state = optimizer.update(gradient, state, params, value=value, grad=gradient, value_fn=objective)
+    return optax.apply_updates(params, updates), state, key, value
+
+
+class _Best:
+    def __init__(self, params: Params) -> None:
+        self.params, self.step, self.loss, self.checks_since = params, 0, math.inf, 0
+        self.losses: dict[int, float] = {}
+
+    def consider(self, step: int, params: Params, loss: float) -> None:
+        self.losses[step] = loss
+        self.checks_since += 1
+        if loss < self.loss:
+            self.params, self.step, self.loss, self.checks_since = params, step, loss, 0
+
+
+def _not_finite(loss: Grounded, function: Function, params: Params, step: int, value: float) -> Error:
+    """Looks for the first place where the numbers went wrong."""
+    what = f"training stopped at step {step + 1}: the loss is {'NaN' if math.isnan(value) else 'infinite'}"
+    hint = "lower `lr`, or " if step else ""
+    hint += "look for a logarithm, a root or a division that meets 0, a negative number or a NaN in the data"
+    if broken := [name for name, values in params.items() if not np.isfinite(values).all()]:
+        return Error(f"{what}, as the gradient of `{broken[0]}` was at the step before", hint=hint)
+    blocks, settled = jax.jit(Function.replay)(function, params)
+    function.check(settled)
+    names = [name for grounded in function.steps for name in grounded.outputs]
+    first = next((name for name in names if not np.isfinite(blocks[name].values).all()), None)
+    if first is None:
+        listed = blocks[function.target].listed
+        return Error(what, hint="`Loss` has no value, since nothing matches" if listed is not None else hint)
+    definition = loss.definitions[first]
+    return Error(f"{what}, starting in `{definition.owner}`", definition.span, hint)
+
+
+@contextmanager
+def _progress(schedule: Schedule) -> Iterator[Callable[[int, float, _Best], None]]:
+    if not schedule.shows_progress:
+        yield lambda *_: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = (
+        "fit",
+        BarColumn(),
+        MofNCompleteColumn(),
+        "{task.description}",
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("", total=schedule.steps)
+
+        def show(step: int, loss: float, best: _Best) -> None:
+            validated = f", best validation {best.loss:.5g}" if best.losses else ""
+            bar.update(task, completed=step, description=f"loss {loss:.5g}{validated}")
+
+        yield show
