@@ -41,8 +41,7 @@ def compile_query(
     reads = sorted({name for definition in written.values() for name in definition.reads})
     module = Module(params=frozenset(program.params).intersection(reads))
     for name in (name for name in reads if name not in written):
-        entry = value_of(program.params[name]) if name in program.params else program.inputs.get(name)
-        entry = entry or binder.tables[name]
+        entry = value_of(program.params[name]) if name in program.params else (program.inputs | binder.tables)[name]
         module.entries[name], module.signatures[name] = entry, input_signature(entry)
     module.entries |= written
 

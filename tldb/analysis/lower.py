@@ -206,7 +206,9 @@ class _Scope:
                 return ONE
             if is_call(factor, "/"):
                 return call("/", join_tables(factor.children[0]), factor.children[1], span=factor.span)
-            return descend(factor, join_tables) if is_call(factor, "*", "neg") else factor
+            if is_call(factor, "*"):
+                return joined("*", map(join_tables, factor.children), ONE)
+            return descend(factor, join_tables) if is_call(factor, "neg") else factor
 
         value = self._flatten(join_tables(term), joined_here)
         return self._finish(head, value, rows, sparse=True)
@@ -257,7 +259,7 @@ class _Scope:
         """A core clause. If it is sparse, it visits only the elements that its value lists."""
         literals, wanted = list(body), variables(*head, *(() if value is None else (value,)))
         within_body = self._body and literals[: len(self._body)] == self._body
-        required = [] if value is None else list(needs(value, self._signatures))
+        required: list[Expr] = [] if value is None else list(needs(value, self._signatures))
         if value is not None and sparse:
             required += conjuncts(listed(value, self._signatures))
         known = unique([*literals, *required])

@@ -116,7 +116,7 @@ class Names:
             return self._access(expr)
         ways = f'a variable starts in lower case (`{name[0].lower()}{name[1:]}`), and text takes quotes (`"{name}"`)'
         known = [*symbols.constants, *(name for name, symbol in symbols.defined.items() if not symbol.arity)]
-        hint = "; ".join(filter(None, (ways, suggestion(name, known))))
+        hint = suggestion(name, known) or ways
         raise Error(f"unknown name `{name}`: it is no scalar, and occurs in no fact", expr.span, hint)
 
     def _access(self, access: Access, computed_keys: bool = False) -> Expr:
@@ -126,6 +126,8 @@ class Names:
             _check_use(access, symbol)
             if symbol.op is not OR:
                 return access.with_args(map(self.index, access.args))
+        if symbol is None and isinstance(access, Atom) and not computed_keys and any(map(_reads_elements, access.args)):
+            raise Error(f"unknown function `{access.name}`", access.span, function_hint(access.name))
         resolve = self.argument if computed_keys else self.index
         args = tuple(arg if isinstance(arg, Wildcard) else resolve(arg) for arg in access.args)
         return Atom(access.name, args, columns=columns, span=access.span)
@@ -137,7 +139,7 @@ class Names:
         least = most - (function.optional if function else 0)
         if len(atom.args) < least or (len(atom.args) > most and not (function and function.variadic)):
             wanted = ("at least " if function and function.variadic else "") + counted(least, "argument")
-            hint = f"to reduce over an index, write `{name}(j: …)`" if name in BY_REDUCER else None
+            hint = function_hint(name) if name in BY_REDUCER else None
             raise Error(f"`{atom.name}` takes {wanted}, not {len(atom.args)}", atom.span, hint)
         args = tuple(map(self.value, atom.args))
         if function:
@@ -156,6 +158,14 @@ class Names:
             renamed[index] = self._fresh(index)
         body = substitute(self.value(expr.args[0]), {old: Var(new) for old, new in renamed.items()})
         return replace(expr, args=(body,), indices=tuple(renamed.values()))
+
+
+def function_hint(name: str) -> str | None:
+    if name in (*BY_REDUCER, "avg"):
+        return f"to reduce over an index, write `{name}(j: …)`"
+    if name == "concat":
+        return "`concat` of tensors is not supported; text is joined with `+`"
+    return suggestion(name, [*FUNCTIONS, *NORMALISERS, *RANKS])
 
 
 def _reads_elements(expr: Expr) -> bool:

@@ -67,6 +67,10 @@ class Resolved:
                 self._declare(declaration)
         errors.raise_any()
         self.definitions = stratify({name: self._definition(name) for name in list(self._clauses)})
+        for query in self.queries:
+            with errors.catching():
+                self.query(query)
+        errors.raise_any()
 
     def query(self, query: Query) -> Definition:
         """The definition of a query's answer."""
@@ -100,8 +104,6 @@ class Resolved:
                 self._clauses[statement.head.name].append(self._equation(statement))
             case TensorLiteral():
                 self._literal(statement)
-            case Query():
-                self.query(statement)
 
     def _equation(self, equation: Equation) -> Clause:
         head = equation.head

@@ -61,7 +61,7 @@ class Symbols:
                 self._define(head.name, Symbol(len(head.args), op, head.span))
                 if op is SUM and not head.args and not body:
                     self.scalars[head.name] = value
-        if not statement.body and not variables(statement.head):
+        if not statement.body and (isinstance(statement, Rule) or not variables(statement.head)):
             for arg in statement.head.args:
                 if isinstance(arg, Read) and not arg.args:
                     self.constants.add(arg.name)

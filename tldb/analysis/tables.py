@@ -6,12 +6,12 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Protocol
 
+from tldb.analysis.names import function_hint
 from tldb.analysis.symbols import Symbols
 from tldb.errors import Error, counted, listing, suggestion
 from tldb.ir.expr import Atom, Call, Expr, Wildcard, as_vars, transform, walk
-from tldb.ir.functions import FUNCTIONS, NORMALISERS, RANKS
+from tldb.ir.functions import FUNCTIONS
 from tldb.ir.module import Clause, Definition, Table
-from tldb.ir.semiring import BY_REDUCER
 from tldb.ir.types import BOOLEAN
 
 
@@ -87,12 +87,7 @@ class TableBinder:
 
     def _hint(self, atom: Atom) -> str:
         names = self._catalog.names
-        if atom.name in (*BY_REDUCER, "avg") and atom.name not in FUNCTIONS:
-            return f"to reduce over an index, write `{atom.name}(j: …)`"
-        if atom.name == "concat":
-            return "`concat` of tensors is not supported; text is joined with `+`"
-        close = suggestion(atom.name, [*names, *self._symbols.defined])
-        close = close or suggestion(atom.name, [*FUNCTIONS, *NORMALISERS, *RANKS])
+        close = suggestion(atom.name, [*names, *self._symbols.defined]) or function_hint(atom.name)
         return close or (f"the tables are {listing(sorted(names))}" if names else "no data source has any table")
 
 

@@ -9,11 +9,10 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
-from sqlglot import exp
-
-from tldb.data.duck import Connection, explained, new_connection, unique_suffix
+from tldb.data.duck import Connection, explained, new_connection
+from tldb.data.files import TableFile
 from tldb.data.session import Opened, Session
-from tldb.data.sources import DatabaseFile, Frame, TableFile, sources
+from tldb.data.sources import DatabaseFile, Frame, sources
 from tldb.data.statistics import Counts
 from tldb.errors import Error
 from tldb.sql import trees
@@ -75,8 +74,10 @@ class Database:
             session = Session(self._borrowed or stack.enter_context(self._own_connection().cursor()))
             stack.callback(session.close)
             for name, table in self._tables:
-                opener = self._open_frame if isinstance(table, Frame) else self._open_file
-                session.offer(name, partial(opener, session, table), str(getattr(table, "path", "a data frame")))
+                if isinstance(table, Frame):
+                    session.offer(name, partial(self._open_frame, session, table), "a data frame")
+                else:
+                    session.offer(name, partial(self._open_file, session, table), str(table.path))
             if self._borrowed or self._files:
                 for name, path in self._stored_tables(session).items():
                     session.offer(name, partial(self._open_stored, name, path), "a DuckDB database")
@@ -117,16 +118,9 @@ class Database:
 
     def _open_file(self, session: Session, file: TableFile) -> Opened:
         with self._lock, explained(f"cannot read {file.path}"):
-            try:
-                version = file.version
-            except OSError as error:
-                raise Error(f"cannot read {file.path}: {error.strerror}") from error
+            version = file.version
             if file not in self._loaded or self._loaded[file][0] != version:
-                path = ("memory", "main", f"file_{unique_suffix()}")
-                # Text is parsed once and kept; Parquet is quick to read where it lies.
-                create = exp.Create(kind="TABLE" if file.is_text else "VIEW", this=trees.table(*path))
-                session.connection.execute(f"{trees.render(create)} AS {trees.render(file.query())}")
-                self._loaded[file] = version, Opened(path, Counts(), untyped=file.is_text)
+                self._loaded[file] = version, Opened(file.load(session.connection), Counts(), untyped=file.is_text)
             return self._loaded[file][1]
 
 

@@ -12,6 +12,7 @@ from functools import cache
 import duckdb
 
 from tldb.errors import Error
+from tldb.ir.module import Definition
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -23,6 +24,12 @@ class DatabaseError(Error):
     def in_the_data(self) -> bool:
         causes = (duckdb.DataError, duckdb.InvalidInputException)
         return isinstance(self.__cause__, causes)
+
+    def blaming(self, definition: Definition) -> Error:
+        message = f"`{definition.owner}` cannot be computed: {self.message.split(' Error: ', 1)[-1]}"
+        overflow = isinstance(self.__cause__, duckdb.OutOfRangeException) or "out of range" in message
+        hint = "integers and decimals are exact; `float(…)` has more room" if overflow else None
+        return Error(message, definition.span, hint)
 
 
 def new_connection() -> Connection:

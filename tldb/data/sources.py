@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,37 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from sqlglot import exp
 
 from tldb.data.duck import Connection
+from tldb.data.files import SUFFIXES, TableFile
 from tldb.errors import Error, listing, suggestion
-from tldb.sql import trees
-
-_TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-_SUFFIXES = (*_TEXT_SUFFIXES, ".parquet")
-# Every row decides the types, no row is skipped, and only year-first dates are dates: day and month are never guessed.
-_READ_TEXT = """READ_CSV(
-    path, header = TRUE, sample_size = -1, skip = 0, comment = '', hive_partitioning = FALSE,
-    dateformat = '%Y-%m-%d', auto_type_candidates = ['BOOLEAN', 'BIGINT', 'HUGEINT', 'DOUBLE', 'DATE', 'VARCHAR']
-)"""
-
-
-@dataclass(frozen=True)
-class TableFile:
-    path: Path
-
-    @property
-    def is_text(self) -> bool:
-        return self.path.name.lower().endswith(_TEXT_SUFFIXES)
-
-    @property
-    def version(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_mtime_ns, status.st_size
-
-    def query(self) -> trees.Sql:
-        reader = _READ_TEXT if self.is_text else "READ_PARQUET(path, hive_partitioning = FALSE)"
-        return trees.template(f"SELECT * FROM {reader}", path=exp.Literal.string(glob.escape(str(self.path))))
 
 
 class Frame:
@@ -103,12 +75,12 @@ def _at_path(path: Path) -> Iterator[Source]:
 
 
 def _table_name(path: Path) -> str | None:
-    return next((path.name[: -len(suffix)] for suffix in _SUFFIXES if path.name.lower().endswith(suffix)), None)
+    return next((path.name[: -len(suffix)] for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
 
 
 def _table_file(path: Path) -> TableFile:
     if not _table_name(path) or not path.is_file():
-        raise Error(f"{path} is not a table: the file's name must end in one of {listing(_SUFFIXES)}")
+        raise Error(f"{path} is not a table: the file's name must end in one of {listing(SUFFIXES)}")
     return TableFile(path)
 
 

@@ -130,6 +130,10 @@ class Signature:
     absent: bool = False  # an element that is not listed has no value, where otherwise it is 0
     bag: bool = False  # rows may repeat
 
+    @property
+    def columns(self) -> tuple[Type, ...]:
+        return self.keys if self.value is None else (*self.keys, self.value)
+
 
 @dataclass
 class Module:

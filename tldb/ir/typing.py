@@ -140,7 +140,8 @@ class Typing:
         """The type of a `+` after each of its terms."""
         (_, first), *rest = signed_terms(expr)
         totals = [self.of(first)]
-        for subtracted, term in rest:
+        for (subtracted, term), written in zip(rest, expr.children[1:]):
+            self._known[id(written)] = written, self.of(term)  # a date can be subtracted, though not negated
             total = _sum_type(totals[-1], subtracted, term, self.of(term))
             if total is None:
                 action = f"subtract {self.of(term)} from" if subtracted else f"add {self.of(term)} to"
@@ -192,7 +193,9 @@ def _conversion_hint(a: Type, b: Type) -> str | None:
         return 'make a date of text with `date(…)`, as in date("2020-01-31")'
     if TEXT in (a, b) and (a.numeric or b.numeric):
         return "convert with `int(…)`, `float(…)` or `text(…)`"
-    if (a.numeric or b.numeric) and (a.temporal or b.temporal or DURATION in (a, b)):
+    if (a.numeric or b.numeric) and (a.temporal or b.temporal):
+        return 'a date is written date("2020-01-31") and a duration `30d`; `year(…)` gives a number'
+    if (a.numeric or b.numeric) and DURATION in (a, b):
         return "a duration is written `30d`, and `days(…)` makes a number of one"
     return None
 

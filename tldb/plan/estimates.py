@@ -88,8 +88,8 @@ class Estimates:
                         self._estimate([unknown[member] for member in stratum])
                 case Array(_, keys):
                     self._sizes[name] = Size(_product(map(len, keys)), tuple(map(len, keys)))
-                case Facts(_, _, rows):
-                    self._sizes[name] = Size(len(rows), tuple(len(set(column)) for column in zip(*rows)))
+                case Facts(_, _, facts):
+                    self._sizes[name] = Size(len(facts), tuple(len(set(column)) for column in zip(*facts)))
         return self._sizes[name]
 
     def rows(self, name: str) -> float:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from tldb.analysis.resolve import ANSWER
+from tldb.errors import counted
 from tldb.ir.expr import Atom
 from tldb.ir.module import Clause, Definition
 from tldb.ir.printer import show, show_definition
@@ -34,10 +35,9 @@ def explain(plan: Plan, written: Mapping[str, Definition], measured: Mapping[tup
 def _step(step: Step, plan: Plan, written: Mapping[str, Definition], measured: Measured | None) -> Iterator[str]:
     method = {Method.ONCE: "", Method.ITERATED: ", iterated"}.get(step.method)
     method = method if method is not None else ", semi-naive" if step.engine == "sql" else ", to a fixpoint"
-    rows = " + ".join(f"{round(plan.work.estimates.rows(name)):,}" for name in step.outputs)
-    figures = f"estimated {rows} rows, {_duration(plan.seconds(step))}"
+    figures = f"estimated {_rows(map(plan.work.estimates.rows, step.outputs))}, {_duration(plan.seconds(step))}"
     if measured:
-        figures += f"; actual {' + '.join(f'{count:,}' for count in measured.rows)} rows, {_duration(measured.seconds)}"
+        figures += f"; actual {_rows(measured.rows)}, {_duration(measured.seconds)}"
         figures += f", in sql because {measured.moved_to_sql}" if measured.moved_to_sql else ""
     names = ", ".join(name.replace(ANSWER, "Answer") for name in step.outputs)
     yield f"  {names}: {step.engine}{method}{', learned' if step.learned else ''}; {figures}"
@@ -64,6 +64,10 @@ def _order(clause: Clause, plan: Plan, written: Mapping[str, Definition]) -> str
         return show(Atom(atom.name, ())).removesuffix("()")
 
     return " · ".join(map(part, clause.atoms))
+
+
+def _rows(counts: Iterable[float]) -> str:
+    return " + ".join(counted(round(count), "row") for count in counts)
 
 
 def _layout(layout: Layout) -> str:

@@ -38,7 +38,7 @@ class Keyed:
         """A row for each listed element."""
         values, listed = np.asarray(self.values), self._mask()
         positions = np.nonzero(listed) if values.ndim else ()
-        columns = {}
+        columns: dict[int, pa.ChunkedArray] = {}
         for group, keys, rows in zip(self.layout, self.keys, positions):
             columns |= dict(zip(group, keys.take(from_numpy(rows)).columns))
         arrays = [columns[k] for k in range(len(columns))]

@@ -31,7 +31,7 @@ class Run:
     """Computes what does not depend on a parameter that is being learned, and grounds what does."""
 
     def __init__(self, plan: Plan, session: Session, settings: Settings, measuring: bool = False) -> None:
-        self.plan, self.module, self._settings = plan, plan.work.module, settings
+        self.plan, self.module, self._settings, self._measuring = plan, plan.work.module, settings, measuring
         self.sql = SqlEngine(self.module, settings, session)
         self.held = {
             name: Keyed.given(entry) for name, entry in self.module.entries.items() if isinstance(entry, Array)
@@ -42,7 +42,7 @@ class Run:
         for step in plan.steps:
             started = time.perf_counter()
             moved = self._take(step)
-            if measuring and not step.learned:
+            if measuring:
                 self.sql.store([name for name in step.outputs if name in self.sql])
                 seconds = time.perf_counter() - started
                 self.measured[step.outputs] = Measured(seconds, tuple(map(self.count, step.outputs)), moved)
@@ -87,13 +87,14 @@ class Run:
         from tldb.run.tensors import Unsuitable
 
         self.sql.store([name for name in step.reads if name in self.sql])  # grounding reads each several times
-        if step.learned:
+        if step.learned and not self._measuring:
             grounded, inputs = self.tensors.ground(step, self._settings.precision)
             self.grounded.append((step, grounded))
             self.constants |= inputs
             return None
         try:
-            self.tensors.run(step, "float64" if self.plan.goal.learning else self._settings.precision)
+            hoisted = self.plan.goal.learning and not step.learned
+            self.tensors.run(step, "float64" if hoisted else self._settings.precision)
         except Unsuitable as reason:
             for replacement in self.plan.in_sql(step):
                 self._take(replacement)

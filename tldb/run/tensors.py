@@ -7,6 +7,7 @@ import math
 import jax
 import numpy as np
 
+from tldb.data.duck import DatabaseError
 from tldb.errors import Error
 from tldb.ir.semiring import OR
 from tldb.ir.types import FLOAT
@@ -40,15 +41,18 @@ class TensorEngine:
             self._check_size(name, layout, step)
             self._held[name] = self._grounder.load(name, layout)
         self._grounder.adopt(name, held := self._held[name])
-        return Block(held.values, held.listed)
+        return Block(None if held.values is None else np.asarray(held.values, float), held.listed)
 
     def ground(self, step: Step, dtype: str) -> tuple[GroundStep, dict[str, Block]]:
         """The step, and those of its inputs that have values already. Its outputs get their keys."""
         inputs = {name: self.block(name, step.layouts[name], step) for name in step.reads if name in step.layouts}
-        self._grounder.find_result_keys(step)
-        for definition in step.definitions:
-            self._check_size(definition.name, step.layouts[definition.name], step)
-        definitions = tuple(self._grounder.ground(definition, step) for definition in step.definitions)
+        try:
+            self._grounder.find_result_keys(step)
+            for definition in step.definitions:
+                self._check_size(definition.name, step.layouts[definition.name], step)
+            definitions = tuple(self._grounder.ground(definition, step) for definition in step.definitions)
+        except DatabaseError as error:
+            raise error.blaming(step.definitions[-1]) from error
         grounded = GroundStep(step.outputs, self._convergence(step, dtype), definitions)
         if step.learned:
             self._hold(step, dict.fromkeys(step.outputs, Block(None, None)))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import pyarrow as pa
 
 from tldb.data.duck import DatabaseError
 from tldb.data.session import Session
-from tldb.errors import Error
-from tldb.ir.module import Module
+from tldb.ir.module import Definition, Module
 from tldb.plan.steps import Method, Step
 from tldb.settings import Settings
 from tldb.sql import trees
@@ -30,7 +30,7 @@ class SqlEngine(Script):
         self.session = session
 
     def add(self, step: Step) -> None:
-        carried = [self.pending[table].step for table in self.carried(step.reads)]
+        carried = [self.pending[table].step for table in self.carried(self.tables(step.reads))]
         # DuckDB cannot foresee the size of a recursion, and orders its joins better on what it has stored.
         recursion = any(part.method is not Method.ONCE for part in (step, *filter(None, carried)))
         if recursion or len(carried) >= _MOST_CARRIED:
@@ -39,9 +39,8 @@ class SqlEngine(Script):
 
     def add_arrow(self, name: str, rows: pa.Table) -> None:
         """Rows from outside, converted to the types that the name's signature states."""
-        signature = self.module.signatures[name]
         columns = [f"c{k}" for k in range(rows.num_columns)]
-        types = (*signature.keys, *filter(None, [signature.value]))
+        types = self.module.signatures[name].columns
         values = [trees.named(trees.cast(trees.column(c), type_), c) for c, type_ in zip(columns, types)]
         source = trees.table(*self.session.register(rows.rename_columns(columns)))
         self.place(name, Relation(self.session.store(trees.select(values, source)), tuple(columns)))
@@ -49,37 +48,35 @@ class SqlEngine(Script):
     def store(self, names: Sequence[str]) -> None:
         """Compute these now, for whatever reads them later."""
         wanted = self.tables(names)
-        for table in self.carried(names):
+        for table in self.carried(wanted):
             if table in wanted:
                 self._store(table)
 
     def arrow(self, query: Sql, reads: Sequence[str]) -> pa.Table:
-        return self.run(self.session.arrow, query, reads)
+        return self._run(self.session.arrow, query, self.tables(reads))
 
     def count(self, name: str) -> int:
         query = trees.select([trees.template("COUNT(*)")], self.relation(name).aliased("answer"))
-        return int(self.run(self.session.fetch, query, [name])[0][0])
+        return int(self._run(self.session.fetch, query, self.tables([name]))[0][0])
 
-    def run(self, action: Callable[[Sql], T], query: Sql, reads: Sequence[str], step: Step | None = None) -> T:
-        """Do something with a query. If the data makes that fail, the error names the statement to blame."""
+    def _run(
+        self, action: Callable[[Sql], T], query: Sql, tables: Sequence[str], blamed: Definition | None = None
+    ) -> T:
+        """Do something with a query. If the data makes that fail, the error names the statement at fault."""
         try:
-            return action(self.statement(query, reads))
+            return action(self.statement(query, tables))
         except DatabaseError as error:
             for failure in (failure for failure in self.failures if failure.message in error.message):
                 raise failure from None
             if not error.in_the_data:
                 raise
             failed = error
-        for table in self.carried(reads):
-            try:
+        with suppress(DatabaseError):  # the first error may have ended a transaction of the user's
+            for table in self.carried(tables):
                 self._store(table)
-            except DatabaseError:
-                break  # the first error has ended a transaction of the user's
-        if step is None:
-            raise failed
-        definition = step.definitions[-1]
-        raise Error(f"`{definition.owner}` cannot be computed: {failed.message}", definition.span) from failed
+        raise failed.blaming(blamed) if blamed else failed
 
     def _store(self, table: str) -> None:
         pending = self.pending[table]
-        self.move(table, self.run(self.session.store, pending.query.copy(), pending.reads, pending.step))
+        blamed = pending.step.definitions[-1] if pending.step else None
+        self.move(table, self._run(self.session.store, pending.query(), pending.tables, blamed))

@@ -36,7 +36,7 @@ def export(
         script.add(step)
         if dialect != trees.DIALECT:
             _refuse_duckdb_recursion(script, step, dialect)
-    statement = script.statement(script.answer(target, columns), [target])
+    statement = script.statement(script.answer(target, columns), script.tables([target]))
     try:
         return statement.sql(dialect, pretty=True, unsupported_level=sqlglot.ErrorLevel.RAISE)
     except sqlglot.UnsupportedError as error:
@@ -45,7 +45,7 @@ def export(
 
 def _refuse_duckdb_recursion(script: Script, step: Step, dialect: str) -> None:
     """Standard SQL has only recursion that reads its last round, once, and computes no aggregate of it."""
-    query = script.pending[script.relation(step.outputs[0]).path[0]].query
+    query = script.pending[script.relation(step.outputs[0]).path[0]].query()
     for recursion in (cte for group in query.find_all(exp.With) if group.recursive for cte in group.expressions):
         uses = [table for table in recursion.this.find_all(exp.Table) if table.name == recursion.alias]
         if len(uses) > 1 or recursion.args.get("key_expressions") or recursion.this.find(exp.With):

@@ -113,7 +113,7 @@ class Scalars(ABC):
             case "+":
                 return self._sum(expr)
             case "neg":
-                return exp.Neg(this=operand(self.value(args[0], type_)))
+                return exp.Neg(this=operand(self.value(args[0], types.widened(type_))))
             case "*" if type_ == DURATION:
                 parts = (self.value(arg, DURATION if self.typing.of(arg) == DURATION else FLOAT) for arg in args)
                 return reduce(lambda a, b: binary(exp.Mul, a, b), parts)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from sqlglot import exp
 
@@ -13,7 +14,8 @@ from tldb.ir.graph import postorder
 from tldb.ir.module import Facts, Module, Table, distinct_names
 from tldb.plan.steps import Method, Step
 from tldb.settings import Settings
-from tldb.sql import loops, trees
+from tldb.sql import trees
+from tldb.sql.loops import Loop
 from tldb.sql.select import Scope, column_names, definition_query
 from tldb.sql.trees import Relation, Sql
 
@@ -22,8 +24,8 @@ from tldb.sql.trees import Relation, Sql
 class Pending:
     """A query that has not been run. Statements that read it carry it along."""
 
-    query: Sql
-    reads: tuple[str, ...]
+    query: Callable[[], Sql]  # built anew each time, since what it reads may have been stored meanwhile
+    tables: Sequence[str]  # that it reads
     step: Step | None = None
 
 
@@ -51,37 +53,34 @@ class Script:
     def add(self, step: Step) -> None:
         name = self._table_name(step.outputs[0])
         if step.method is Method.ONCE:
-            query = definition_query(step.definitions[0], self.scope)
+            query: Callable[[], Sql] = partial(definition_query, step.definitions[0], self.scope)
             self._relations[step.outputs[0]] = Relation((name,), column_names(step.definitions[0]))
         else:
-            build = loops.semi_naive if step.method is Method.SEMI_NAIVE else loops.iterated
-            loop = build(step, self._table_name(f"{name}.loop"), self.scope, self._settings)
+            loop = Loop(step, self._table_name(f"{name}.loop"), self.scope, self._settings)
             query = loop.query
-            self._relations |= {output: relation.at(name) for output, relation in loop.outputs.items()}
-            self.failures += filter(None, [loop.failure])
-        self.pending[name] = Pending(query, step.reads, step)
+            self._relations |= {output: loop.relation(output).at(name) for output in step.outputs}
+            self.failures.append(loop.failure)
+        self.pending[name] = Pending(query, self.tables(step.reads), step)
 
     def add_rows(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Scalar]]) -> None:
         """Rows that are spelled out in the SQL."""
-        signature = self.module.signatures[name]
-        types = (*signature.keys, *filter(None, [signature.value]))
+        types = self.module.signatures[name].columns
         tuples = [exp.Tuple(expressions=list(map(trees.literal, row))) for row in rows]
         alias = exp.TableAlias(this=trees.identifier("given"), columns=list(map(trees.identifier, columns)))
         cells = [trees.column(c) if tuples else trees.literal(None) for c in columns]
         values = [trees.named(trees.cast(cell, type_), c) for cell, type_, c in zip(cells, types, columns)]
         source = exp.Values(expressions=tuples, alias=alias) if tuples else None
         table = self._table_name(name)
-        self.pending[table] = Pending(trees.select(values, source, [] if tuples else [trees.literal(False)]), ())
+        self.pending[table] = Pending(trees.select(values, source, [] if tuples else [trees.literal(False)]).copy, ())
         self._relations[name] = Relation((table,), tuple(columns))
 
-    def carried(self, reads: Iterable[str]) -> list[str]:
-        """The pending tables that a query with these inputs needs, in order."""
-        graph = {table: self.tables(pending.reads) for table, pending in self.pending.items()}
-        return postorder(graph, self.tables(reads))
+    def carried(self, tables: Sequence[str]) -> list[str]:
+        """The pending tables that a query of these tables needs, in order."""
+        return postorder({table: pending.tables for table, pending in self.pending.items()}, tables)
 
-    def statement(self, query: Sql, reads: Iterable[str]) -> Sql:
-        tables = [trees.common_table(table, self.pending[table].query.copy()) for table in self.carried(reads)]
-        return trees.with_tables(query, tables)
+    def statement(self, query: Sql, tables: Sequence[str]) -> Sql:
+        carried = [trees.common_table(table, self.pending[table].query()) for table in self.carried(tables)]
+        return trees.with_tables(query, carried)
 
     def answer(self, name: str, columns: Sequence[str]) -> exp.Select:
         """A query for all of a relation or tensor, under these column names. A scalar always has its row."""
@@ -98,6 +97,7 @@ class Script:
         self._relations |= {name: relation.at(*path) for name, relation in moved.items()}
 
     def tables(self, names: Iterable[str]) -> list[str]:
+        """The common tables that hold these relations and tensors."""
         return [path[0] for name in names if len(path := self.relation(name).path) == 1]
 
     def _table_name(self, name: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tldb.errors import Error, ErrorList, Span, Text
-from tldb.ir.expr import Atom, Duration, Expr, Read, Scalar, Var, operands
+from tldb.ir.expr import Atom, Const, Duration, Expr, Read, Scalar, Var, operands
 from tldb.ir.semiring import BY_SYMBOL, Semiring
 from tldb.syntax.expressions import ExpressionParser
 from tldb.syntax.lexer import Token, tokens
@@ -140,6 +140,8 @@ class _StatementParser(ExpressionParser):
             type_ = self.take().text
         before = self.peek(-1).end
         start = self._start() if learned and self.accept("=") else None
+        if isinstance(start, Elements) and not axes and not any(start.keys):
+            axes = tuple(Const(size, span=start.span) for size in start.values.shape)
         return Declaration(learned, name, axes, type_, start, span, Span(self.text, before, self.peek(-1).end))
 
     def _axis(self) -> Expr | ColumnAxis:

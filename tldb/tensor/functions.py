@@ -72,9 +72,9 @@ TESTS: dict[str, Callable[..., Array]] = {
 
 def rank(kind: str, x: Array, listed: Array, within: list[Array], along: list[Array]) -> Array:
     """The rank of each listed element in its group. All arrays have one shape; `along` counts from the greatest key."""
-    value = -jnp.nan_to_num(jax.lax.stop_gradient(x), nan=jnp.inf, posinf=jnp.inf, neginf=-jnp.inf)
+    value = [~jnp.isnan(x), jnp.where(jnp.isnan(x), 0, -jax.lax.stop_gradient(x))]
     groups = [~listed, *within]
-    keys = [key.ravel() for key in (*groups, value, *(-key for key in along))]
+    keys = [key.ravel() for key in (*groups, *value, *(-key for key in along))]
     order = jnp.lexsort(keys[::-1])
     position = jnp.arange(order.size)
 
@@ -85,7 +85,7 @@ def rank(kind: str, x: Array, listed: Array, within: list[Array], along: list[Ar
     def latest(flags: Array, values: Array) -> Array:
         return jax.lax.cummax(jnp.where(flags, values, 0))
 
-    new_group, new_value = starts(len(groups)), starts(len(groups) + 1)
+    new_group, new_value = starts(len(groups)), starts(len(groups) + len(value))
     counter = {"row_number": position, "rank": latest(new_value, position), "dense_rank": jnp.cumsum(new_value)}[kind]
     ranks = counter - latest(new_group, counter) + 1
     return jnp.zeros(order.size, x.dtype).at[order].set(ranks.astype(x.dtype)).reshape(x.shape)

@@ -5,8 +5,9 @@ Each clause has one axis for each of its components (see `tldb.plan.factoring`),
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 import jax
@@ -34,11 +35,16 @@ def on_device(tree: T, dtype: str) -> T:
     return jax.tree.map(put, tree)
 
 
-def static(**options: Any) -> Any:
-    return field(metadata={"static": True}, **options)
+def pytree(*static: str) -> Callable[[type[T]], type[T]]:
+    """Makes a dataclass a pytree. A change in one of its static fields means a new compilation."""
+
+    def register(cls: Any) -> type[T]:
+        return register_dataclass(cls, [field.name for field in fields(cls) if field.name not in static], list(static))
+
+    return register
 
 
-@register_dataclass
+@pytree()
 @dataclass(frozen=True)
 class Block:
     """A relation or tensor, with one axis for each group of its layout."""
@@ -47,45 +53,45 @@ class Block:
     listed: Array | None  # None: everywhere. An axis of size 1 stands for all of that axis
 
 
-@register_dataclass
+@pytree("component")
 @dataclass(frozen=True)
 class Index:
     """For each match of a component, its position on one axis of a block."""
 
-    component: int = static()
+    component: int
     rows: Array | None  # None: the matches are the positions, in order
     found: Array | None = None  # None: every match has a position
 
 
-@register_dataclass
+@pytree("atom", "joined", "absent")
 @dataclass(frozen=True)
 class Gather:
-    atom: Atom = static()
-    joined: bool = static()  # a match counts only where the block lists an element
-    absent: bool = static()  # elsewhere it reads as NULL, and not as 0
+    atom: Atom
+    joined: bool  # a match counts only where the block lists an element
+    absent: bool  # elsewhere it reads as NULL, and not as 0
     indices: tuple[Index, ...]
 
 
-@register_dataclass
+@pytree("expr", "component")
 @dataclass(frozen=True)
 class Column:
     """A part of the clause that SQL has computed for each match of a component."""
 
-    expr: Expr = static()
-    component: int = static()
+    expr: Expr
+    component: int
     values: Array
     valid: Array | None  # None: never NULL
 
 
-@register_dataclass
+@pytree("component", "covers")
 @dataclass(frozen=True)
 class Scatter:
     """For each match of a component, its position on one axis of the head. These never decrease."""
 
-    component: int = static()
+    component: int
     rows: Array | None  # None: the matches are the positions, in order
     counts: Array | None  # of matches, for each position
-    covers: bool = static()  # no count is 0
+    covers: bool  # no count is 0
 
     @classmethod
     def to(cls, component: int, rows: np.ndarray | None, size: int) -> Scatter:
@@ -93,25 +99,25 @@ class Scatter:
         return cls(component, rows, counts, covers=counts is None or bool(counts.all()))
 
 
-@register_dataclass
+@pytree("gather", "axis")
 @dataclass(frozen=True)
 class SparseMatrix:
     """A gather and the scatter that follows it, as a matrix in compressed rows, and its transpose."""
 
-    gather: int = static()
-    axis: int = static()
+    gather: int
+    axis: int
     starts: Array
     order: Array  # of the matches, by column
     transposed_columns: Array
     transposed_starts: Array
 
 
-@register_dataclass
+@pytree("value", "conditions", "sizes")
 @dataclass(frozen=True)
 class GroundClause:
-    value: Expr | None = static()
-    conditions: tuple[Expr, ...] = static()
-    sizes: tuple[int, ...] = static()
+    value: Expr | None
+    conditions: tuple[Expr, ...]
+    sizes: tuple[int, ...]
     gathers: tuple[Gather, ...]
     columns: tuple[Column, ...]
     scatters: tuple[Scatter, ...]
@@ -119,12 +125,12 @@ class GroundClause:
     scale: Array | None = None  # makes a mini-batch's sum stand for the whole
 
 
-@register_dataclass
+@pytree("name", "op", "shape")
 @dataclass(frozen=True)
 class GroundDefinition:
-    name: str = static()
-    op: Semiring = static()
-    shape: tuple[int, ...] = static()
+    name: str
+    op: Semiring
+    shape: tuple[int, ...]
     clauses: tuple[GroundClause, ...]
 
 
@@ -139,11 +145,11 @@ class Convergence:
     most_rounds: int
 
 
-@register_dataclass
+@pytree("outputs", "convergence")
 @dataclass(frozen=True)
 class GroundStep:
-    outputs: tuple[str, ...] = static()
-    convergence: Convergence | None = static()  # None unless it is recursive
+    outputs: tuple[str, ...]
+    convergence: Convergence | None  # None unless it is recursive
     definitions: tuple[GroundDefinition, ...]
 
     @property

@@ -24,7 +24,7 @@ def compute(definition: GroundDefinition, context: Context) -> Block:
     if not clauses:
         return Block(jnp.zeros(shape, context.dtype), jnp.zeros((1,) * len(shape), bool))
     masks = [clause.listed() for clause in clauses]
-    listed = None if any(mask is None for mask in masks) else reduce(operator.or_, masks)  # type: ignore[arg-type]
+    listed = None if any(mask is None for mask in masks) else reduce(operator.or_, masks)
     if op is OR:
         values = jnp.ones(shape, context.dtype)
     elif op in (SUM, AVG):

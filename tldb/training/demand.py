@@ -73,7 +73,7 @@ class Demand:
             rows = self._rows[definition.name, axis]
             if rows is not None and scatter.rows is None:
                 yield scatter.component, rows
-            elif rows is not None:
+            elif rows is not None and scatter.rows is not None and scatter.counts is not None:
                 starts, counts = np.searchsorted(scatter.rows, rows), scatter.counts[rows]
                 yield scatter.component, np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
 

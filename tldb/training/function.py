@@ -9,7 +9,6 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.tree_util import register_dataclass
 
 from tldb.errors import Error, listing
 from tldb.ir.module import Array as KeyedArray
@@ -18,7 +17,7 @@ from tldb.plan.recursion import no_fixpoint
 from tldb.plan.steps import dense_layout
 from tldb.run.arrays import positions_in
 from tldb.run.job import Job
-from tldb.tensor.grounded import Array, Block, GroundStep, on_device, precision, static
+from tldb.tensor.grounded import Array, Block, GroundStep, on_device, precision, pytree
 from tldb.tensor.pointwise import Context, only
 from tldb.tensor.replay import Outcome, replay
 
@@ -33,20 +32,20 @@ class _Failure:
     arguments: tuple
 
 
-@register_dataclass
-@dataclass(frozen=True, repr=False)
+@pytree("target", "shape", "fill", "parameter_shapes", "dtype", "failures")
+@dataclass(frozen=True, repr=False, eq=False)
 class Function:
     """`f(params)`, for use under `jax.jit`, `jax.grad` and `jax.vmap`. It is a pytree that holds its grounded data."""
 
     steps: tuple[GroundStep, ...]
     constants: dict[str, Block]
     placement: tuple[Array, ...]  # for each axis of the result, where the target's elements go on it
-    target: str = static()
-    shape: tuple[int, ...] = static()
-    fill: str = static()  # for elements that are not listed
-    parameter_shapes: tuple[tuple[str, tuple[int, ...]], ...] = static()
-    dtype: str = static()
-    failures: tuple[_Failure, ...] = static()
+    target: str
+    shape: tuple[int, ...]
+    fill: str  # for elements that are not listed
+    parameter_shapes: tuple[tuple[str, tuple[int, ...]], ...]
+    dtype: str
+    failures: tuple[_Failure, ...]
 
     def __call__(self, params: Mapping[str, Array], key: Array | None = None) -> Array:
         """The tensor as a dense array. Dropout is active only if a random `key` is given."""
