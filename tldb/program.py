@@ -113,6 +113,7 @@ class Program:
             compiled = job.compile(answer, dropout=learning)
             plan = job.plan(compiled, learning=learning)
             measured = Run(plan, job.session, job.settings, measuring=True).measured if analyze else {}
+            plan.add_learned({})
             return explain(plan, compiled.written, measured)
 
     def sql(self, query: str | None = None, db: Any = None, *, dialect: str = "duckdb", **options: Any) -> str:

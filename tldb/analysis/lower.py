@@ -110,9 +110,11 @@ class _Scope:
         self._lower_body()
         if value is None:
             return [self._finish(head, None, self._body)]
-        if isinstance(value, Window):
-            element = self._window(value)
-            return [self._finish(head, element, [element.atom])]
+        window = next((node for node in walk(value) if isinstance(node, Window)), None)
+        if window and (self._clause.body or value is window):
+            flat = self._flatten(value, self._joined)
+            if set(variables(*head)).issuperset(variables(flat)):  # the body is only a mask, however often it matches
+                return [self._finish(head, flat, [self._window(window).atom])]
         if self._clause.body:
             flat = self._flatten(value, self._joined)
             joins_away = any(self._bound.difference(variables(*head)).intersection(keys_of(a)) for a in accesses(value))
@@ -134,7 +136,7 @@ class _Scope:
         self._body += [atom for part in (*self._clause.head, *plan.atoms) for atom in needs(part, self._signatures)]
         for literal in (*plan.binders, *plan.conditions):
             flat = self._flatten(literal, self._joined, truth=True)
-            required = [*needs(flat, self._signatures), *self._implied(flat)]
+            required = unique([*needs(flat, self._signatures), *self._implied(flat)])
             self._body += [atom for atom in required if atom not in self._body]
             self._body.append(flat)
 

@@ -26,10 +26,11 @@ class DatabaseError(Error):
         return isinstance(self.__cause__, causes)
 
     def blaming(self, definition: Definition) -> Error:
-        message = f"`{definition.owner}` cannot be computed: {self.message.split(' Error: ', 1)[-1]}"
-        overflow = isinstance(self.__cause__, duckdb.OutOfRangeException) or "out of range" in message
-        hint = "integers and decimals are exact; `float(…)` has more room" if overflow else None
-        return Error(message, definition.span, hint)
+        reason = self.message.split(" Error: ", 1)[-1]
+        if reason.startswith("Overflow") or "out of range for the destination type INT" in reason:
+            hint = "integers and decimals are exact; `float(…)` has more room"
+            return Error(f"overflow in `{definition.owner}`: {reason}", definition.span, hint)
+        return Error(f"`{definition.owner}` cannot be computed: {reason}", definition.span)
 
 
 def new_connection() -> Connection:

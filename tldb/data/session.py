@@ -76,7 +76,9 @@ class Session:
 
     def distinct(self, table: str, column: int) -> float:
         opened = self._opened[table]
-        return opened.counts.distinct(self.fetch, opened.path, self._tables[table].columns[column], self.rows(table))
+        return opened.counts.distinct(
+            self.fetch, trees.table(*opened.path), self._tables[table].columns[column], self.rows(table)
+        )
 
     @property
     def memory(self) -> float:

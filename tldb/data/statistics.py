@@ -24,9 +24,9 @@ class Counts:
     def __init__(self) -> None:
         self._known: dict[tuple[str, int], float] = {}
 
-    def distinct(self, fetch: Callable[[trees.Sql], Any], path: tuple[str, ...], column: str, rows: int) -> float:
+    def distinct(self, fetch: Callable[[trees.Sql], Any], source: trees.Sql, column: str, rows: int) -> float:
         if (column, rows) not in self._known:
-            ((seen, seen_by_half),) = fetch(trees.template(_COUNT, c=trees.column(column), t=trees.table(*path)))
+            ((seen, seen_by_half),) = fetch(trees.template(_COUNT, c=trees.column(column), t=source))
             self._known[column, rows] = max(seen if rows <= _SAMPLE else extrapolate(seen, seen_by_half, rows), 1)
         return self._known[column, rows]
 

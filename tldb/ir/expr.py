@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self, TypeVar
 
@@ -203,10 +203,10 @@ def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:
     return transform(expr, visit)
 
 
-def operands(expr: Expr, operator: str) -> tuple[Expr, ...]:
-    """The operands of nested uses of an associative operator."""
-    if is_call(expr, operator):
-        return tuple(part for operand in expr.children for part in operands(operand, operator))
+def operands(expr: Expr, operator: str, whole: Container[Expr] = ()) -> tuple[Expr, ...]:
+    """The operands of nested uses of an associative operator. Those in `whole` are not taken apart."""
+    if is_call(expr, operator) and expr not in whole:
+        return tuple(part for operand in expr.children for part in operands(operand, operator, whole))
     return (expr,)
 
 
@@ -216,12 +216,12 @@ def signed_terms(expr: Expr) -> list[tuple[bool, Expr]]:
     return [(False, first), *((True, term.children[0]) if is_call(term, "neg") else (False, term) for term in rest)]
 
 
-def factors(expr: Expr) -> tuple[Expr, ...]:
+def factors(expr: Expr, whole: Container[Expr] = ()) -> tuple[Expr, ...]:
     """The factors of a product. A divisor `b` is the factor `1 / b`, and a sign is the factor -1."""
-    if is_call(expr, "*"):
-        return tuple(factor for operand in expr.children for factor in factors(operand))
-    if is_call(expr, "neg"):
-        return (Const(-1), *factors(expr.children[0]))
-    if is_call(expr, "/") and expr.children[0] != ONE:
-        return (*factors(expr.children[0]), call("/", ONE, expr.children[1], span=expr.span))
-    return (expr,)
+    if not is_call(expr, "*", "neg", "/") or expr in whole:
+        return (expr,)
+    first, *rest = expr.children
+    if is_call(expr, "/"):
+        return (expr,) if first == ONE else (*factors(first, whole), call("/", ONE, *rest, span=expr.span))
+    sign = (Const(-1),) if is_call(expr, "neg") else ()
+    return (*sign, *(factor for operand in expr.children for factor in factors(operand, whole)))

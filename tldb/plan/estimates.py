@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Protocol
 
 from tldb.ir.body import schedule
-from tldb.ir.expr import Atom, Call, Const, Expr, Var, Wildcard, variables
+from tldb.ir.expr import Atom, Call, Const, Expr, Var, Wildcard, accesses, is_call, variables
 from tldb.ir.graph import strata
 from tldb.ir.module import Array, Definition, Facts, Module, Table, dependencies
 
@@ -119,7 +119,10 @@ class Estimates:
                     extent = extent.join(Extent(max(stop - start, 0), {name: max(stop - start, 1)}))
                 case _:
                     extent = extent.join(Extent(_UNKNOWN_RANGE, {name: _UNKNOWN_RANGE}))
-        return extent.scaled(_KEPT_BY_CONDITION ** len(plan.conditions))
+        for condition in plan.conditions:
+            equal = is_call(condition, "=", "==") and not any(accesses(condition))
+            extent = extent.scaled(1 / max(1, *map(extent.values, condition.children)) if equal else _KEPT_BY_CONDITION)
+        return extent
 
     def _distinct(self, name: str, column: int) -> float:
         return self._statistics.distinct(name, column) if self._stored(name) else self.size(name).distinct[column]

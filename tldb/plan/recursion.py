@@ -111,7 +111,7 @@ def no_fixpoint(step: Step, settings: Settings) -> Error:
     inside = {*(definition.name for definition in step.definitions), *map(delta_name, step.outputs)}
     span = next((clause.span for clause in member.clauses if inside.intersection(clause.reads)), member.span)
     if step.method is Method.ITERATED:
-        what = f"its values become infinite or NaN, or do not settle within {settings.iteration_rounds:,} rounds"
+        what = f"its values diverge, become NaN, or do not settle within {settings.iteration_rounds:,} rounds"
         hint = "damp the recursion; if it is only slow, raise `max_rounds` or `tolerance`"
     elif member.op is OR:
         what = f"it still finds new values after {settings.growth_rounds:,} rounds or {MOST_INVENTED_ROWS:,} rows"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tldb.errors import Error
@@ -10,7 +10,7 @@ from tldb.ir.graph import strata
 from tldb.ir.module import Definition, Module, dependencies
 from tldb.plan.contraction import Policy
 from tldb.plan.costs import Device
-from tldb.plan.estimates import Statistics
+from tldb.plan.estimates import Size, Statistics
 from tldb.plan.in_jax import suits_tensors, tensor_steps
 from tldb.plan.in_sql import sql_step, sql_step_seconds
 from tldb.plan.recursion import method_for
@@ -42,8 +42,28 @@ class Plan:
         self.saving = 0.0  # seconds that JAX is expected to save where it was a free choice
         self._strata: dict[tuple[str, ...], Sequence[Definition]] = {}
         definitions = module.definitions
+        self._waiting: list[list[Definition]] = []
         for names in strata(dependencies(definitions), goal.targets):
-            self._add([definitions[name] for name in names])
+            self.work.note_learned(stratum := [definitions[name] for name in names])
+            if names[0] in self.work.learned:
+                self._waiting.append(stratum)
+            else:
+                self._add(stratum)
+
+    @property
+    def learned_inputs(self) -> list[str]:
+        """What the learned definitions read from the steps so far."""
+        reads = {name for stratum in self._waiting for definition in stratum for name in definition.reads}
+        return sorted(reads & self.work.planned)
+
+    def add_learned(self, observed: Mapping[str, Size]) -> list[Step]:
+        """Plan what is learned. It is replayed so often that it pays to wait for the real sizes of its inputs."""
+        for name, size in observed.items():
+            self.work.estimates.assume(name, size)
+        before = len(self.steps)
+        while self._waiting:
+            self._add(self._waiting.pop(0))
+        return self.steps[before:]
 
     def seconds(self, step: Step) -> float:
         """A step's expected cost. For SQL it is worked out only on request, since that takes statistics."""
@@ -58,7 +78,6 @@ class Plan:
 
     def _add(self, stratum: list[Definition]) -> None:
         work = self.work
-        work.note_learned(stratum)
         if method_for(stratum, work.signatures) is Method.ONCE:
             arrays = work.learned if self.goal.engine == "sql" else work.arrays
             stratum = [work.contracted(stratum[0], Policy(arrays, repeated=work.learned))]

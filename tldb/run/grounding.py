@@ -127,8 +127,7 @@ class Grounder:
 
     def _matrix(self, clause: GroundClause, factored: Factored) -> SparseMatrix | None:
         """The sparse matrix, if a factor is gathered along a component that is then scattered."""
-        assert clause.value is not None
-        plain = [part.atom for part in product_parts(clause.value)[0] if isinstance(part, Read)]
+        plain = [part.atom for part in product_parts(clause)[0] if isinstance(part, Read)]
         for number, gather in sorted(enumerate(clause.gathers), key=lambda pair: -len(pair[1].indices)):
             components = [index.component for index in gather.indices]
             for scatter, head in zip(clause.scatters, factored.head):

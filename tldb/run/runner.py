@@ -39,13 +39,10 @@ class Run:
         self.grounded: list[tuple[Step, GroundStep]] = []
         self.constants: dict[str, Block] = {}  # what the grounded steps read, parameters included
         self.measured: dict[tuple[str, ...], Measured] = {}
-        for step in plan.steps:
-            started = time.perf_counter()
-            moved = self._take(step)
-            if measuring:
-                self.sql.store([name for name in step.outputs if name in self.sql])
-                seconds = time.perf_counter() - started
-                self.measured[step.outputs] = Measured(seconds, tuple(map(self.count, step.outputs)), moved)
+        self._take_all(plan.steps)
+        self._take_all(
+            plan.add_learned({name: self.sql.size(name) for name in plan.learned_inputs if name in self.sql})
+        )
 
     @cached_property
     def tensors(self) -> TensorEngine:
@@ -76,6 +73,15 @@ class Run:
         query = trees.ordered(query, len(columns) if count <= _MOST_SORTED_ROWS else 0)
         self.sql.session.fetch(copy_statement(query, file, format_), "cannot write the answer")
         return count
+
+    def _take_all(self, steps: list[Step]) -> None:
+        for step in steps:
+            started = time.perf_counter()
+            moved = self._take(step)
+            if self._measuring:
+                self.sql.store([name for name in step.outputs if name in self.sql])
+                seconds = time.perf_counter() - started
+                self.measured[step.outputs] = Measured(seconds, tuple(map(self.count, step.outputs)), moved)
 
     def _take(self, step: Step) -> str | None:
         for name in step.reads:

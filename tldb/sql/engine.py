@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from tldb.data.duck import DatabaseError
 from tldb.data.session import Session
+from tldb.data.statistics import Counts
 from tldb.ir.module import Definition, Module
+from tldb.plan.estimates import Size
 from tldb.plan.steps import Method, Step
 from tldb.settings import Settings
 from tldb.sql import trees
@@ -58,6 +60,16 @@ class SqlEngine(Script):
     def count(self, name: str) -> int:
         query = trees.select([trees.template("COUNT(*)")], self.relation(name).aliased("answer"))
         return int(self._run(self.session.fetch, query, self.tables([name]))[0][0])
+
+    def size(self, name: str) -> Size:
+        self.store([name])
+        relation, rows, counts = self.relation(name), self.count(name), Counts()
+        keys = relation.columns[: len(self.module.signatures[name].keys)]
+        source = relation.aliased("measured")
+        return Size(
+            rows,
+            tuple(rows if len(keys) == 1 else counts.distinct(self.session.fetch, source, key, rows) for key in keys),
+        )
 
     def _run(
         self, action: Callable[[Sql], T], query: Sql, tables: Sequence[str], blamed: Definition | None = None

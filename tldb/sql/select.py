@@ -46,8 +46,11 @@ def definition_query(definition: Definition, scope: Scope) -> Sql:
         return clause_query(definition.clauses[0], signature, names, scope)
     queries = [clause_query(clause, signature, names, scope) for clause in definition.clauses]
     if op is OR:
-        queries[0].set("distinct", exp.Distinct() if len(queries) == 1 else None)
-        return trees.union(queries, distinct=True)
+        if not _disjoint(definition.clauses):
+            return trees.union(queries, distinct=True)
+        for query, clause in zip(queries, definition.clauses):
+            query.set("distinct", None if _one_match_each(clause, scope.module.signatures) else exp.Distinct())
+        return trees.union(queries)
     query = queries[0]
     if len(queries) > 1:
         query = trees.select([column(name) for name in names], trees.subquery(trees.union(queries), "terms"))
@@ -75,6 +78,13 @@ def clause_query(clause: Clause, signature: Signature, names: Sequence[str], sco
         if matches.may_be_null(clause.value):
             matches.where.append(is_not_null(matches.value(clause.value)))
     return matches.select([named(value, name) for value, name in zip(columns, names)])
+
+
+def _disjoint(clauses: Sequence[Clause]) -> bool:
+    """Whether no two clauses can give the same row, since each has a constant of its own in some column."""
+    columns = zip(*(clause.head for clause in clauses))
+    constants = ({arg.value for arg in args if isinstance(arg, Const) and arg.kind in (int, str)} for args in columns)
+    return len(clauses) == 1 or any(len(values) == len(clauses) for values in constants)
 
 
 def _one_match_each(clause: Clause, signatures: Mapping[str, Signature]) -> bool:

@@ -37,11 +37,13 @@ def compute(definition: GroundDefinition, context: Context) -> Block:
     return Block(jnp.broadcast_to(only(listed, values), shape), listed)
 
 
-def product_parts(value: Expr) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
-    """The factors of a value, and the conditions without which it is 0."""
-    if is_call(value, "listed"):
-        return factors(value.children[1]), operands(value.children[0], "and")
-    return factors(value), ()
+def product_parts(clause: GroundClause) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+    """The factors of a clause's value, and the conditions without which it is 0."""
+    assert clause.value is not None
+    value, given = clause.value, {column.expr for column in clause.columns}
+    if is_call(value, "listed") and value not in given:
+        return factors(value.children[1], given), operands(value.children[0], "and", given)
+    return factors(value, given), ()
 
 
 def _worst(op: Semiring) -> float:
@@ -57,7 +59,7 @@ class _Clause(Pointwise):
         super().__init__(name, clause, context)
         self._shape = shape
         self._joins = {gather.atom: self.listed_in(gather) for gather in clause.gathers if gather.joined}
-        self._tests = [self.holds(part) for condition in clause.conditions for part in operands(condition, "and")]
+        self._tests = [self.holds(condition) for condition in clause.conditions]
         self._tests.append(None if clause.value is None else self.value(clause.value).valid)
         self._masks = [mask for mask in (*self._joins.values(), *self._tests) if mask is not None]
 
@@ -73,7 +75,7 @@ class _Clause(Pointwise):
         assert self.clause.value is not None
         total = self._sparse_product() if self.clause.matrix else None
         if total is None:
-            parts, guards = product_parts(self.clause.value)
+            parts, guards = product_parts(self.clause)
             masks = [mask for mask in (*self._masks, *map(self.holds, guards)) if mask is not None]
             spans = [_span(array) for array in (*(self.value(part).numbers for part in parts), *masks)]
             if frozenset().union(*spans) in spans:  # no einsum can do with less than the largest of its operands
@@ -104,11 +106,11 @@ class _Clause(Pointwise):
     def _sparse_product(self) -> Array | None:
         """The sum as a sparse matrix times a block, unless some mask ties the sparse axis to another."""
         matrix, scatters = self.clause.matrix, list(self.clause.scatters)
-        assert matrix is not None and self.clause.value is not None
+        assert matrix is not None
         gather = self.clause.gathers[matrix.gather]
         index = gather.indices[matrix.axis]
         component = index.component
-        parts, guards = product_parts(self.clause.value)
+        parts, guards = product_parts(self.clause)
         # The block is 0 where it lists nothing, so its own mask is not needed.
         others = [mask for atom, mask in self._joins.items() if atom != gather.atom]
         others += [self.holds(guard) for guard in guards if guard != gather.atom]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 
 from tldb.ir.semiring import SUM
 from tldb.tensor.grounded import Array, Block, Convergence, GroundStep
@@ -67,28 +68,26 @@ def _fixpoint(step: GroundStep, limits: Convergence, context: Context) -> tuple[
         values = state[member.name].values
         settled &= jnp.all(jnp.isfinite(values) if member.op is SUM else ~jnp.isnan(values))
 
-    def residual(values: Values) -> Values:
-        after = advance(inputs, {name: Block(values[name], state[name].listed) for name in state})
-        return {name: after[name].values - values[name] for name in state}
+    # One flat vector, since JAX can transpose a linear solve only if every part of its right side has a tangent.
+    found, unravel = ravel_pytree({name: block.values for name, block in state.items()})
 
-    def solve(linear: Callable[[Values], Values], right: Values) -> Values:
+    def residual(flat: Array) -> Array:
+        after = advance(inputs, {name: Block(values, state[name].listed) for name, values in unravel(flat).items()})
+        return ravel_pytree({name: block.values for name, block in after.items()})[0] - flat
+
+    def solve(linear: Callable[[Array], Array], right: Array) -> Array:
         """Solves (J - 1) x = right by x = J x - right, which converges because the recursion itself does."""
 
         def refine(x: Blocks) -> Blocks:
-            applied = linear({name: block.values for name, block in x.items()})
-            return {name: Block(applied[name] + x[name].values - right[name], None) for name in x}
+            return {"x": Block(linear(x["x"].values) + x["x"].values - right, None)}
 
-        start = {name: Block(jnp.zeros_like(array), None) for name, array in right.items()}
-        x, solved = _iterate(refine, start, replace(limits, exact=frozenset()))
-        return {name: jnp.where(solved, block.values, jnp.nan) for name, block in x.items()}
+        x, solved = _iterate(refine, {"x": Block(jnp.zeros_like(right), None)}, limits)
+        return jnp.where(solved, x["x"].values, jnp.nan)
 
-    found = {name: block.values for name, block in state.items()}
-    values = jax.lax.custom_root(
-        residual,
-        found,
-        lambda _, root: root,
-        lambda linear, right: jax.lax.custom_linear_solve(linear, right, solve, solve),
-    )
+    def tangent(linear: Callable[[Array], Array], right: Array) -> Array:
+        return jax.lax.custom_linear_solve(linear, right, solve, solve)
+
+    values = unravel(jax.lax.custom_root(residual, found, lambda _, root: root, tangent))
     spoiled = jnp.where(settled, 1, jnp.nan).astype(context.dtype)
     return {name: Block(values[name] * spoiled, state[name].listed) for name in state}, settled
 
