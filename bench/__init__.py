@@ -1,0 +1,1 @@
+"""Benchmarks of tldb beside its peers. docs/benchmarks.md gives the method."""
