@@ -29,7 +29,7 @@ class Affinity(IntEnum):
 
 def affinity(child: str, column: str, parent: str, key: str) -> Affinity:
     """
-    >>> [affinity("moves", name, "accounts", "id").name for name in ("AcctNo", "to_account", "payer", "n_accounts")]
+    >>> [affinity("moves", name, "accounts", "id").name for name in ("AccountNo", "to_account", "payer", "n_accounts")]
     ['TABLE', 'PART', 'PARTY', 'NONE']
     """
     if names.names_table(column, parent):

@@ -27,18 +27,10 @@ def single_key(table: Profile) -> tuple[str, ...]:
     def merit(name: str) -> tuple[bool, ...]:
         column, identifier = table.columns[name], names.is_identifier(name)
         own = names.is_own_key(name, table.name)
-        if column.is_text:
-            plain = name == first or column.spaced == 0
-        else:
-            plain = name == first and column.type.kind == "integer" and not names.is_quantity(name)
-        return (
-            own and names.words(name)[-1] == "id",
-            own and identifier,
-            identifier and name == first,
-            own,
-            identifier,
-            plain,
-        )
+        usual = own and names.words(name)[-1] == "id"
+        leading = name == first and (column.is_text or (column.type.kind == "integer" and not names.is_quantity(name)))
+        terse = column.spaced == 0 and (column.is_text or leading)
+        return usual, own and identifier, identifier and name == first, own, identifier, terse, leading
 
     best = max(unique_columns(table), key=merit, default=None)
     return (best,) if best is not None and any(merit(best)) else ()

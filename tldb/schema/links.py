@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tldb.data.session import Session
-from tldb.ir import types
 from tldb.schema import names
 from tldb.schema.affinity import Affinity, affinity
 from tldb.schema.keys import unique_columns
@@ -120,11 +119,7 @@ class LinkFinder:
         own = is_key and names.is_own_key(column.name, child.name)
         if self._keys[parent.name] != (key.name,) and (own or not _names_other_key(column, key, strength)):
             return None
-        if is_key and strength < Affinity.TABLE and _seniority(parent, key) <= _seniority(child, column):
-            return None
-        if own and strength < Affinity.SAME and column.length < _GLOBALLY_UNIQUE:
-            return None
-        if own and names.stem(column.name) and _seniority(parent, key) <= _seniority(child, column):
+        if is_key and not _may_share_key(child, column, parent, key, strength):
             return None
         if strength >= Affinity.SAME and (column.is_text or names.is_marked(column.name)):
             return _Guess(link, column.name, strength, 0.1 if self._examples else 0.5)
@@ -189,7 +184,7 @@ class LinkFinder:
 
 
 def _meet(column: Column, key: Column) -> bool:
-    return column.present > 0 and key.present > 0 and types.common(column.type, key.type) is not None
+    return column.present > 0 and key.present > 0 and column.common_type(key) is not None
 
 
 def _names_other_key(column: Column, key: Column, strength: Affinity) -> bool:
@@ -201,6 +196,17 @@ def _names_other_key(column: Column, key: Column, strength: Affinity) -> bool:
         and names.is_identifier(key.name)
         and (names.words(column.name)[-1:] == names.words(key.name)[-1:])
     )
+
+
+def _may_share_key(child: Profile, column: Column, parent: Profile, key: Column, strength: Affinity) -> bool:
+    """Whether a table's key may itself refer to another table, which must then not refer back."""
+    junior = _seniority(child, column) < _seniority(parent, key)
+    if not names.is_own_key(column.name, child.name):
+        return junior or strength == Affinity.TABLE
+    same_thing = strength == Affinity.TABLE or (
+        strength == Affinity.SAME and names.noun(column.name) == names.noun(key.name)
+    )
+    return junior and (same_thing or column.length >= _GLOBALLY_UNIQUE)
 
 
 def _seniority(table: Profile, key: Column) -> tuple[object, ...]:

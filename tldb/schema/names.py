@@ -126,7 +126,7 @@ def _is_short_for(short: str, full: str) -> bool:
     letters = iter(full)
     skeleton = not set(short[1:]) & set("aeiou") and all(letter in letters for letter in short)
     contracted = len(short) > 3 and full.startswith(short[:-1]) and short[-1] == full[-1]
-    return skeleton or contracted or full.startswith(short)
+    return skeleton or contracted or (len(short) < 5 and full.startswith(short))
 
 
 def names_table(column: str, table: str) -> bool:

@@ -51,6 +51,9 @@ class Column:
     spaced: float = 0  # the share of its texts that have several words
     specimens: Sequence[str] = ()
 
+    def common_type(self, other: Column) -> Type | None:
+        return types.common(types.loaded(self.type), types.loaded(other.type))
+
     @property
     def is_text(self) -> bool:
         return self.type.kind == "text"
@@ -157,10 +160,9 @@ def comparable(
     child: Profile, columns: Sequence[str], parent: Profile, key: Sequence[str]
 ) -> tuple[list[Sql], list[Sql]]:
     """The two sides of a link, in types that hash alike."""
-    met = [types.common(child.columns[a].type, parent.columns[b].type) for a, b in zip(columns, key)]
+    met = [child.columns[a].common_type(parent.columns[b]) for a, b in zip(columns, key)]
     ours, theirs = (
-        [trees.cast(trees.column(name), types.loaded(kind or types.TEXT)) for name, kind in zip(side, met)]
-        for side in (columns, key)
+        [trees.cast(trees.column(name), kind or types.TEXT) for name, kind in zip(side, met)] for side in (columns, key)
     )
     return ours, theirs
 

@@ -12,7 +12,7 @@ from tldb.schema.profile import Column, Profile
 
 _FEW = 12
 _MOST_CATEGORIES = 1000
-_MOST_CODED_CATEGORIES = 100
+_MANY = 100
 _MOST_LOOKUP_ROWS = 300
 _LONGEST_CATEGORY = 60
 _PERSONAL = re.compile(r"(first|last|middle|given|family|full|sur|fore|nick|user)name|address$|street|password")
@@ -44,27 +44,26 @@ def _role(column: Column, identifies: bool) -> str:
         return "number"
     if _is_code(column):
         return "id"
-    repeats = column.distinct <= column.present / 2 or column.distinct <= min(_FEW, column.present - 1)
-    prose = names.mentions(column.name, _PROSE) and column.distinct > _FEW
-    return (
-        "category"
-        if _is_wording(column) and repeats and column.distinct <= _MOST_CATEGORIES and not prose
-        else "unused"
+    return "category" if _is_wording(column) and _has_few_values(column) else "unused"
+
+
+def _has_few_values(column: Column) -> bool:
+    if column.distinct <= _FEW:
+        return column.distinct < column.present
+    repeats = 2 if column.distinct <= _MANY else 5
+    return column.distinct <= min(column.present / repeats, _MOST_CATEGORIES) and not names.mentions(
+        column.name, _PROSE
     )
 
 
 def _is_numbered_thing(column: Column) -> bool:
     called = names.noun(column.name)
-    return (
-        len(called) == 1
-        and called[0] in _THINGS
-        and column.distinct > (2 if column.is_number else _MOST_CODED_CATEGORIES)
-    )
+    return len(called) == 1 and called[0] in _THINGS and column.distinct > (2 if column.is_number else _MANY)
 
 
 def _is_code(column: Column) -> bool:
     coded = sum(bool(re.search(r"\d", text)) for text in column.specimens) >= 2 and not is_clock(column)
-    return coded and column.spaced < 0.05 and column.distinct > _MOST_CODED_CATEGORIES
+    return coded and column.spaced < 0.05 and column.distinct > _MANY
 
 
 def _is_wording(column: Column) -> bool:

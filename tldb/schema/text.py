@@ -11,7 +11,6 @@ from typing import Any
 
 from tldb.data.session import Session
 from tldb.errors import Error, ErrorList, counted, listing, suggestion
-from tldb.ir import types
 from tldb.schema.discover import described
 from tldb.schema.model import ROLES, Link, Schema, TableSchema
 from tldb.schema.profile import Profile, profile
@@ -117,9 +116,9 @@ def _links(entries: Any, table: Profile, tables: Mapping[str, Profile], session:
             sizes = f"{counted(len(columns), 'column')} for a key of {len(key)}"
             raise Error(f"the link from `{table.name}` to `{name}` has {sizes}")
         for column, part in zip(columns, key):
-            ours, theirs = table.columns[column].type, tables[name].columns[part].type
-            if types.common(ours, theirs) is None:
-                raise Error(f"`{table.name}.{column}` is {ours} and cannot refer to `{name}.{part}`, which is {theirs}")
+            ours, theirs = table.columns[column], tables[name].columns[part]
+            if ours.common_type(theirs) is None:
+                raise Error(f"`{table.name}.{column}`, {ours.type}, cannot refer to `{name}.{part}`, {theirs.type}")
         links.append(Link(columns, name, key))
     return list(dict.fromkeys(links))
 
