@@ -2,12 +2,13 @@
 
 from tests.naive.data import ABSENT, plain
 from tests.naive.expressions import Scope
+from tests.naive.functions import COMPARISONS
 from tests.naive.sums import mark_joins
 from tldb.ir.expr import Atom, Call, Read, Var, Wildcard, is_call, variables, walk
 
 
 def derived_rows(rule, known):
-    head = [mark_joins(arg, joining(rule.body)) for arg in rule.head.args]
+    head = [mark_joins(arg, set(variables(*rule.body))) for arg in rule.head.args]
     scope = Scope(known, head)
     rows = {tuple(plain(scope.value(arg, match)) for arg in head) for match in matches(rule.body, known)}
     return {row for row in rows if ABSENT not in row}
@@ -66,9 +67,13 @@ def unify(atom, row, binding):
             continue
         if arg.name not in binding:
             binding[arg.name] = value
-        elif value is None or binding[arg.name] != value:
+        elif not joins(binding[arg.name], value):
             return None
     return binding
+
+
+def joins(a, b):
+    return a is not None and b is not None and COMPARISONS["=="](a, b)
 
 
 def joining(body):

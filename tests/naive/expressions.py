@@ -100,7 +100,7 @@ def apply(name, values):
         return not exists(values[0])
     if name == "coalesce":
         return plain(next(filter(exists, values), values[-1]))
-    if name == TERMS:
+    if name == TERMS and any(value is not ABSENT for value in values):
         return apply("+", [UNLISTED if value is ABSENT else value for value in values])
     if any(value is ABSENT for value in values):
         return ABSENT

@@ -99,7 +99,7 @@ def remainder(a, b):
 
 
 def rounded(x, digits=0):
-    return type(x)(Decimal(x).quantize(Decimal(10) ** -digits, ROUND_HALF_UP)) if math.isfinite(x) else x
+    return type(x)(Decimal(x).quantize(Decimal(1).scaleb(-digits), ROUND_HALF_UP)) if math.isfinite(x) else x
 
 
 def size(value):
@@ -131,7 +131,7 @@ KEEP_ZERO = {
     "neg": negate,
     "abs": abs,
     "relu": lambda x: max(x, 0, key=size),
-    "gelu": lambda x: x * (1 + math.erf(x / math.sqrt(2))) / 2,
+    "gelu": lambda x: x * (1 + math.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
     "step": lambda x: int(x > 0),
     "sign": lambda x: (x > 0) - (x < 0),
     "floor": lambda x: type(x)(math.floor(x)) if math.isfinite(x) else x,
