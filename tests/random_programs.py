@@ -1,5 +1,6 @@
 """Seeded generators of small valid programs and their tables."""
 
+import json
 import random
 from dataclasses import dataclass
 
@@ -70,7 +71,8 @@ class Generator:
         return {f"c{position}": self.column(self.keys, kind, length) for position in range(arity)}
 
     def constant(self):
-        return repr(self.pick(self.keys)).replace("'", '"')
+        # The last key lies outside the axis of a list, where a constant is an error.
+        return json.dumps(self.pick(self.keys[:-1]))
 
     def arguments(self, count, names, wildcards=True):
         def argument():
@@ -183,7 +185,7 @@ class EquationGenerator(Generator):
 
     def literal(self, name, rank):
         as_lists = self.integer_keys and self.chance(0.7)
-        keys = [repr(key).replace("'", '"') for key in sorted(self.rng.sample(self.keys, 3))]
+        keys = sorted(self.rng.sample(self.keys, 3))
         numbers = self.pick([[-2, -1, 0, 1, 2], [-1.5, -0.5, 0.0, 0.25, 1.0]])
 
         def nested(depth):
@@ -191,9 +193,14 @@ class EquationGenerator(Generator):
                 return f"{self.rng.uniform(-1, 1):.6f}" if self.learned else str(self.pick(numbers))
             if as_lists:
                 return f"[{', '.join(nested(depth - 1) for _ in keys)}]"
-            return "{" + ", ".join(f"{key}: {nested(depth - 1)}" for key in keys) + "}"
+            return "{" + ", ".join(f"{json.dumps(key)}: {nested(depth - 1)}" for key in keys) + "}"
 
-        self.define(f"{'param ' if self.learned else ''}{name} = {nested(rank)}")
+        if self.learned:
+            self.tables[f"keys_{name}"] = pa.table({"id": keys})
+            axes = ", ".join(["3" if as_lists else f"keys_{name}.id"] * rank)
+            self.define(f"param {name}[{axes}] = {nested(rank)}")
+        else:
+            self.define(f"{name} = {nested(rank)}")
         self.tensors[name] = rank
 
     def access(self, indices, needed=(), relations=True):

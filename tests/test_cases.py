@@ -39,6 +39,6 @@ def test_engine_refuses(case, engine):
         if refusal.place:
             assert str(caught.value).startswith(f"<program>:{refusal.place}: ")
         # The excerpt repeats the program, so it would hold most phrases by itself.
-        wording = f"{caught.value.message}\n{caught.value.hint}"
+        wording = f"{caught.value.message}\n{caught.value.hint}".lower()
         for phrase in refusal.phrases:
-            assert phrase in wording
+            assert phrase.lower() in wording

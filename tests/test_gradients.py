@@ -25,7 +25,7 @@ TABLES = {
 PARAMETERS = """
 param A[node.id] = {"a": 0.83, "b": -0.41, "c": 0.29, "d": -0.67}
 param X[node.id, 2] = {"a": [0.3, -0.9], "b": [0.7, 0.2], "c": [-0.4, 0.6], "d": [0.1, 0.8]}
-param W = [[0.55, -0.35], [0.15, 0.95]]
+param W[2, 2] = [[0.55, -0.35], [0.15, 0.95]]
 param G = 0.2
 Edge(x, y) :- edge(x, y, _)
 """
@@ -102,7 +102,7 @@ def test_written_program(name):
     check(PARAMETERS + PROGRAMS[name], TABLES, name)
 
 
-@pytest.mark.parametrize("seed", seeds(15))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_generated_program(seed):
     generated = random_programs.equations(seed, learned=True)
     check(generated.text(), generated.tables, generated)

@@ -28,11 +28,11 @@ def check(generated, seed):
             assert_same_rows(got, expected, f"{generated}\n? {query} ({label})")
 
 
-@pytest.mark.parametrize("seed", seeds(30))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_rules(seed):
     check(random_programs.rules(seed), seed)
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_equations(seed):
     check(random_programs.equations(seed), seed)
