@@ -39,6 +39,7 @@ def _step(step: Step, plan: Plan, written: Mapping[str, Definition], measured: M
     if measured:
         figures += f"; actual {_rows(measured.rows)}, {_duration(measured.seconds)}"
         figures += f", in sql because {measured.moved_to_sql}" if measured.moved_to_sql else ""
+    method += ", in one pass with its siblings" if step.sibling else ""
     names = ", ".join(name.replace(ANSWER, "Answer") for name in step.outputs)
     yield f"  {names}: {step.engine}{method}{', learned' if step.learned else ''}; {figures}"
     for definition in (*step.seeds, *step.definitions):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tldb.errors import Error
 from tldb.ir.graph import strata
@@ -14,6 +14,7 @@ from tldb.plan.estimates import Size, Statistics
 from tldb.plan.in_jax import suits_tensors, tensor_steps
 from tldb.plan.in_sql import sql_step, sql_step_seconds
 from tldb.plan.recursion import method_for
+from tldb.plan.siblings import find_siblings
 from tldb.plan.steps import Method, Step
 from tldb.plan.workspace import Workspace
 
@@ -42,6 +43,7 @@ class Plan:
         self.saving = 0.0  # seconds that JAX is expected to save where it was a free choice
         self._strata: dict[tuple[str, ...], Sequence[Definition]] = {}
         definitions = module.definitions
+        self._siblings = find_siblings(definitions, module.signatures)
         self._waiting: list[list[Definition]] = []
         for names in strata(dependencies(definitions), goal.targets):
             self.work.note_learned(stratum := [definitions[name] for name in names])
@@ -78,7 +80,13 @@ class Plan:
 
     def _add(self, stratum: list[Definition]) -> None:
         work = self.work
-        if method_for(stratum, work.signatures) is Method.ONCE:
+        once, name = method_for(stratum, work.signatures) is Method.ONCE, stratum[0].name
+        in_sql = name not in work.learned and self.goal.engine != "jax" and not work.arrays.keys() & stratum[0].reads
+        if once and in_sql and name in self._siblings:
+            work.planned.add(name)
+            self.steps.append(replace(sql_step(stratum, work), sibling=self._siblings[name]))
+            return
+        if once:
             arrays = work.learned if self.goal.engine == "sql" else work.arrays
             stratum = [work.contracted(stratum[0], Policy(arrays, repeated=work.learned))]
             self._route_helpers(stratum[0].reads)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from tldb.ir.module import Definition
+from tldb.plan.siblings import Sibling
 
 # How the tensor engine holds a tensor: its columns in groups, with one array axis for each group and one position on
 # that axis for each combination of keys that occurs. A table is one group, and a dense matrix has one for each column.
@@ -29,6 +30,7 @@ class Step:
     layouts: Mapping[str, Layout] = field(default_factory=dict)  # of what JAX holds; it reads the rest through SQL
     learned: bool = False  # depends on a parameter that is being trained
     invents: bool = False  # a recursion that computes new keys, and so may have no end
+    sibling: Sibling | None = None  # if SQL can compute it together with others
     seconds: float = 0  # expected of a JAX step, as is
     bytes: float = 0  # the memory of its arrays
 

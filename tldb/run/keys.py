@@ -17,7 +17,7 @@ from tldb.plan.steps import group_name
 from tldb.run.arrays import from_numpy
 from tldb.sql import trees
 from tldb.sql.engine import SqlEngine
-from tldb.sql.select import Matches
+from tldb.sql.matches import Matches
 
 
 @dataclass(frozen=True, eq=False)

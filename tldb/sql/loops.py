@@ -13,7 +13,8 @@ from tldb.plan.recursion import MOST_IMPROVEMENTS, MOST_INVENTED_ROWS, no_fixpoi
 from tldb.plan.steps import Method, Step, delta_name
 from tldb.settings import Settings
 from tldb.sql import trees
-from tldb.sql.select import AGGREGATES, Scope, clause_query, column_names, definition_query
+from tldb.sql.matches import Scope
+from tldb.sql.select import AGGREGATES, clause_query, column_names, definition_query
 from tldb.sql.trees import Relation, Sql, cast, column, common_table, literal, named, select, table, template
 
 _MEMBER, _STATUS = "member", -1

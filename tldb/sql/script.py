@@ -12,11 +12,13 @@ from tldb.errors import Error
 from tldb.ir.expr import Scalar
 from tldb.ir.graph import postorder
 from tldb.ir.module import Facts, Module, Table, distinct_names
+from tldb.plan.siblings import Family, Sibling
 from tldb.plan.steps import Method, Step
 from tldb.settings import Settings
 from tldb.sql import trees
 from tldb.sql.loops import Loop
-from tldb.sql.select import Scope, column_names, definition_query
+from tldb.sql.matches import Scope
+from tldb.sql.select import column_names, definition_query, siblings_query
 from tldb.sql.trees import Relation, Sql
 
 
@@ -35,6 +37,7 @@ class Script:
         self.scope = Scope(module, self.relation)
         self.pending: dict[str, Pending] = {}  # by the name of the common table
         self.failures: list[Error] = []
+        self._families: dict[Family, tuple[str, list[Sibling]]] = {}
         tables = [entry for entry in module.entries.values() if isinstance(entry, Table)]
         self._relations = {table.name: Relation(locate(table.name), table.columns) for table in tables}
         self._taken = {relation.path[-1] for relation in self._relations.values()}
@@ -51,6 +54,9 @@ class Script:
         self._relations[name] = relation
 
     def add(self, step: Step) -> None:
+        if step.sibling:
+            self._add_sibling(step, step.sibling)
+            return
         name = self._table_name(step.outputs[0])
         if step.method is Method.ONCE:
             query: Callable[[], Sql] = partial(definition_query, step.definitions[0], self.scope)
@@ -61,6 +67,16 @@ class Script:
             self._relations |= {output: loop.relation(output).at(name) for output in step.outputs}
             self.failures.append(loop.failure)
         self.pending[name] = Pending(query, self.tables(step.reads), step)
+
+    def _add_sibling(self, step: Step, sibling: Sibling) -> None:
+        name, siblings = self._families.get(sibling.family, ("", []))
+        if name not in self.pending:
+            name, siblings = self._families[sibling.family] = self._table_name(f"{step.outputs[0]} and others"), []
+            self.pending[name] = Pending(partial(siblings_query, siblings, self.scope), self.tables(step.reads), step)
+        columns = (*(f"k{k}" for k in range(len(sibling.family.head))), f"v{len(siblings)}")
+        listed = trees.is_not_null(trees.column(columns[-1]))
+        self._relations[step.outputs[0]] = Relation((name,), columns, listed, wide=True)
+        siblings.append(sibling)
 
     def add_rows(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Scalar]]) -> None:
         """Rows that are spelled out in the SQL."""

@@ -1,38 +1,36 @@
-"""Clauses and definitions as SELECT statements."""
+"""Definitions as SELECT statements."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 
 from sqlglot import exp
 
-from tldb.errors import Error
 from tldb.ir.body import schedule
-from tldb.ir.expr import ONE, Access, Atom, Const, Expr, Read, Var, Wildcard, Window, is_call, keys_of, variables
-from tldb.ir.module import Clause, Definition, Module, Signature, Table
+from tldb.ir.expr import (
+    ONE,
+    TRUE,
+    Const,
+    Var,
+    Wildcard,
+    joined,
+    keys_of,
+    unique,
+    variables,
+)
+from tldb.ir.module import Clause, Definition, Signature
 from tldb.ir.semiring import AVG, MAX, MIN, OR, SUM
-from tldb.ir.types import BOOLEAN, FLOAT, INTEGER, TEXT, UNKNOWN, Type
-from tldb.ir.typing import Typing
+from tldb.ir.types import INTEGER
+from tldb.plan.siblings import Sibling
 from tldb.sql import trees
-from tldb.sql.scalars import Scalars
-from tldb.sql.trees import Relation, Sql, binary, cast, column, conjunction, is_not_null, literal, named
+from tldb.sql.matches import Matches, Scope
+from tldb.sql.trees import Sql, cast, column, conjunction, is_not_null, literal, named
 
 VALUE = "value"
 AGGREGATES = {SUM: exp.Sum, MIN: exp.Min, MAX: exp.Max, AVG: exp.Avg}
 
-_MOST_NODES = 50_000  # in what one variable stands for: bindings that build on each other can double it each time
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What a query can read."""
-
-    module: Module
-    relation: Callable[[str], Relation]
-
-    def extended(self, relations: Mapping[str, Relation]) -> Scope:
-        return Scope(self.module, lambda name: relations.get(name) or self.relation(name))
+_MOST_FILTERS = 8  # alternatives, beyond which testing them costs more than dropping rows early gains
 
 
 def column_names(definition: Definition) -> tuple[str, ...]:
@@ -55,13 +53,52 @@ def definition_query(definition: Definition, scope: Scope) -> Sql:
     if len(queries) > 1:
         query = trees.select([column(name) for name in names], trees.subquery(trees.union(queries), "terms"))
     *keys, value = query.expressions
-    assert signature.value is not None
-    total: Sql = AGGREGATES[op](this=value.unalias())
-    if op is SUM and [clause.value for clause in definition.clauses] == [ONE] and signature.value == INTEGER:
-        total = exp.Count(this=exp.Star())
-    elif op is SUM and signature.value.kind == "integer":
-        total = cast(total, signature.value)
-    query.set("expressions", [*keys, named(total, VALUE)])
+    return _grouped(query, keys, [named(_aggregate(definition, value.unalias(), signature), VALUE)])
+
+
+def siblings_query(siblings: Sequence[Sibling], scope: Scope) -> Sql:
+    """The keys `k0`, `k1`, …, and a column `v0`, `v1`, … for each sibling."""
+    family = siblings[0].family
+    common = [test for test in siblings[0].filters if all(test in sibling.filters for sibling in siblings)]
+    own = [tuple(test for test in sibling.filters if test not in common) for sibling in siblings]
+    weakest = [tests for tests in unique(own) if not any(set(other) < set(tests) for other in set(own))]
+    wanted = joined("or", [joined("and", tests, TRUE) for tests in weakest], Const(False))
+    common += [wanted] if wanted != TRUE and len(weakest) <= _MOST_FILTERS else []
+    matches = Matches(Clause(family.head, None, (*family.join, *common)), scope)
+    columns = {f"k{k}": matches.key(arg, type_) for k, (arg, type_) in enumerate(zip(family.head, family.keys))}
+    keys = list(map(column, columns))
+    names: dict[object, str] = {}
+
+    def computed_once(key: object, build: Callable[[], Sql]) -> Sql:
+        if key not in names:
+            names[key] = f"c{len(names)}"
+            columns[names[key]] = build()
+        return column(names[key])
+
+    totals = []
+    for number, (sibling, tests) in enumerate(zip(siblings, own)):
+        signature = scope.module.signatures[sibling.definition.name]
+        type_ = signature.columns[-1]
+        value = computed_once((sibling.value, type_), partial(matches.exactly, sibling.value, type_))
+        if tests:  # DuckDB does this many times faster than FILTER
+            passes = conjunction(computed_once(test, partial(matches.condition, test)) for test in tests)
+            value = exp.Case(ifs=[exp.If(this=passes, true=value)])
+        totals.append(named(_aggregate(sibling.definition, value, signature, skips=bool(tests)), f"v{number}"))
+    rows = matches.select([named(value, name) for name, value in columns.items()])
+    return _grouped(trees.select([], trees.subquery(rows, "matches")), keys, totals)
+
+
+def _aggregate(definition: Definition, value: Sql, signature: Signature, skips: bool = False) -> Sql:
+    """NULL if it gets no value. `skips`: some rows give it none."""
+    op, type_ = definition.op, signature.columns[-1]
+    if op is SUM and [clause.value for clause in definition.clauses] == [ONE] and type_ == INTEGER:
+        return exp.Nullif(this=exp.Count(this=value), expression=literal(0)) if skips else exp.Count(this=exp.Star())
+    total = AGGREGATES[op](this=value)
+    return cast(total, type_) if op is SUM and type_.kind == "integer" else total
+
+
+def _grouped(query: Sql, keys: Sequence[Sql], totals: Sequence[Sql]) -> Sql:
+    query.set("expressions", [*keys, *totals])
     if keys:
         query.set("group", exp.Group(expressions=[literal(k + 1) for k in range(len(keys))]))
     else:
@@ -92,149 +129,3 @@ def _one_match_each(clause: Clause, signatures: Mapping[str, Signature]) -> bool
     enumerated = {*keys_of(*plan.atoms), *variables(*(part.args[0] for part in plan.binders if part.name == "in"))}
     repeats = any(signatures[atom.name].bag or Wildcard() in atom.args for atom in plan.atoms)
     return not repeats and all(Var(name) in clause.head for name in enumerated)
-
-
-class Matches(Scalars):
-    """The FROM and WHERE of a clause. Asking for a value adds the look-ups that it needs."""
-
-    def __init__(self, clause: Clause, scope: Scope) -> None:
-        self.typing = Typing(clause, scope.module.signatures)
-        self.where: list[Sql] = []
-        self._scope, self._signatures = scope, scope.module.signatures
-        self._source: Sql | None = None
-        self._joins: list[exp.Join] = []
-        self._variables: dict[str, Sql] = {}
-        self._joined: dict[Atom, str] = {}
-        self._looked_up: dict[Atom, str] = {}
-        self._aliases = 0
-        plan = schedule(clause.body)
-        self._not_null = {name for atom in plan.atoms for name in atom.strict}
-        aliases = self._join_atoms(plan.atoms)
-        for binder in plan.binders:
-            self._bind(*binder.args)
-        for atom, alias in zip(plan.atoms, aliases):
-            fixed = [k for k, arg in enumerate(atom.args) if not isinstance(arg, Var | Wildcard)]
-            self.where += [self._equal(atom, alias, k) for k in fixed]
-        self.where += map(self.condition, plan.conditions)
-
-    def select(self, columns: Sequence[Sql]) -> exp.Select:
-        query = trees.select(columns, self._source, self.where)
-        query.set("joins", self._joins)
-        return query
-
-    def exactly(self, expr: Expr, type_: Type) -> Sql:
-        """The value in this very type, where DuckDB would give a small number a narrower one."""
-        value = self.value(expr, type_)
-        sure = isinstance(value, exp.Column | exp.Cast) or type_ in (TEXT, BOOLEAN, FLOAT)
-        return value if sure else cast(value, type_)
-
-    def key(self, expr: Expr, type_: Type) -> Sql:
-        value = self.exactly(expr, type_)
-        return _without_negative_zero(value) if type_ == FLOAT and not isinstance(expr, Const) else value
-
-    def leaf(self, expr: Expr) -> Sql:
-        if isinstance(expr, Var):
-            return self._variables[expr.name].copy()
-        assert isinstance(expr, Read)
-        value = self._column(expr, self._alias_of(expr.atom), len(expr.args))
-        if expr.atom in self._joined or self._signatures[expr.name].absent:
-            return value
-        return exp.Coalesce(this=value, expressions=[literal(0)])
-
-    def holds(self, atom: Atom) -> Sql:
-        if atom in self._joined:
-            return literal(True)
-        if self._signatures[atom.name].value is not None and Wildcard() not in atom.args:
-            return is_not_null(self._column(atom, self._alias_of(atom), len(atom.args)))
-        alias = self._new_alias()
-        source = self._scope.relation(atom.name).aliased(alias)
-        return exp.Exists(this=trees.select([literal(1)], source, self._all_equal(atom, alias)))
-
-    def may_be_null(self, expr: Expr) -> bool:
-        if self.typing.of(expr) == UNKNOWN or is_call(expr, "%"):
-            return True
-        if isinstance(expr, Var):
-            return expr.name not in self._not_null
-        if isinstance(expr, Access):
-            return isinstance(expr, Read) and self._signatures[expr.name].absent and expr.atom not in self._joined
-        if is_call(expr, "coalesce"):
-            return all(map(self.may_be_null, expr.children))
-        return not isinstance(expr, Window) and any(map(self.may_be_null, expr.children))
-
-    def _join_atoms(self, atoms: Sequence[Atom]) -> list[str]:
-        compared, aliases = set(), [self._new_alias() for _ in atoms]
-        for atom, alias in zip(atoms, aliases):
-            self._joined[atom] = alias
-            on = []
-            for k, arg in enumerate(atom.args):
-                if isinstance(arg, Var) and arg.name in self._variables:
-                    on.append(self._equal(atom, alias, k))
-                    compared.add(arg.name)
-                elif isinstance(arg, Var):
-                    self._variables[arg.name] = self._converted(atom, alias, k, self.typing.of(arg))
-            self._add(self._scope.relation(atom.name).aliased(alias), on)
-        self.where += [is_not_null(self._variables[name].copy()) for name in sorted(self._not_null - compared)]
-        for name in (name for name in compared if self.typing.variables[name] == FLOAT):
-            self._variables[name] = _without_negative_zero(self._variables[name])
-        return aliases
-
-    def _bind(self, target: Expr, *sources: Expr) -> None:
-        (name,) = variables(target)
-        if len(sources) == 1:
-            self._variables[name] = self.value(sources[0])
-            if sum(1 for _ in self._variables[name].walk()) > _MOST_NODES:
-                raise Error(f"`{name}` stands for too large an expression", target.span, "split the rule in two")
-            return
-        start, stop = (self.value(source, INTEGER) for source in sources)
-        alias = self._new_alias()
-        names = exp.TableAlias(this=exp.to_identifier(alias), columns=[trees.identifier(name)])
-        self._add(exp.Table(this=exp.GenerateSeries(start=start, end=stop, is_end_exclusive=True), alias=names), [])
-        self._variables[name] = column(name, alias)
-        self._not_null.add(name)
-
-    def _add(self, source: Sql, on: list[Sql], outer: bool = False) -> None:
-        if self._source is None and not outer:
-            self._source = source
-            self.where += on
-            return
-        if self._source is None:
-            self._source = trees.subquery(trees.select([]), "once")
-        if outer:
-            self._joins.append(exp.Join(this=source, on=conjunction(on), side="LEFT"))
-        else:
-            self._joins.append(exp.Join(this=source, on=conjunction(on)) if on else exp.Join(this=source, kind="CROSS"))
-
-    def _alias_of(self, atom: Atom) -> str:
-        if atom not in self._joined and atom not in self._looked_up:
-            self._looked_up[atom] = alias = self._new_alias()
-            self._add(self._scope.relation(atom.name).aliased(alias), self._all_equal(atom, alias), outer=True)
-        return self._joined.get(atom) or self._looked_up[atom]
-
-    def _new_alias(self) -> str:
-        self._aliases += 1
-        return f"t{self._aliases}"
-
-    def _all_equal(self, atom: Atom, alias: str) -> list[Sql]:
-        return [self._equal(atom, alias, k) for k, arg in enumerate(atom.args) if not isinstance(arg, Wildcard)]
-
-    def _equal(self, atom: Atom, alias: str, k: int) -> Sql:
-        arg, own = atom.args[k], self._signatures[atom.name].keys[k]
-        converts = own == UNKNOWN or (own == BOOLEAN and self.typing.of(arg) != BOOLEAN)
-        stored = self._converted(atom, alias, k, self.typing.of(arg) if converts else own)
-        null_matches = isinstance(arg, Var) and arg.name not in atom.strict and arg.name not in self._not_null
-        return binary(exp.NullSafeEQ if null_matches else exp.EQ, stored, self.comparable(arg, own))
-
-    def _column(self, access: Access, alias: str, k: int) -> Sql:
-        return column(self._scope.relation(access.name).columns[k], alias)
-
-    def _converted(self, atom: Atom, alias: str, k: int, type_: Type) -> Sql:
-        entry = self._scope.module.entries.get(atom.name)
-        stored = entry.types[k] if isinstance(entry, Table) else self._signatures[atom.name].keys[k]
-        if stored == UNKNOWN:
-            return cast(literal(None), type_)
-        value = self._column(atom, alias, k)
-        return value if stored == type_ else cast(value, type_)
-
-
-def _without_negative_zero(value: Sql) -> Sql:
-    return binary(exp.Add, value, literal(0.0))

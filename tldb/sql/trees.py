@@ -27,6 +27,7 @@ class Relation:
     path: tuple[str, ...]
     columns: tuple[str, ...]
     only: Sql | None = None  # picks its rows from a table that it shares
+    wide: bool = False  # the others there have the same keys, and each has a column that is NULL where it lists nothing
 
     def aliased(self, alias: str) -> Sql:
         name = exp.TableAlias(this=exp.Identifier(this=alias, quoted=False))
