@@ -49,7 +49,7 @@ _MEANINGS = {
     "log_loss": "lower is better",
     "auroc": "0.5 is chance, 1 is perfect",
     "auc_pr": "chance is the share of positives",
-    "precision_at_k": "the share that are positive",
+    "precision_at_k": "positives among the highest ranked",
     "calibration_error": "the mean gap, predicted to actual",
     "accuracy": "the likeliest class was right",
     "mae": "the mean absolute error",

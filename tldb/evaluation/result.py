@@ -15,7 +15,7 @@ _LABELS = {
     "base_log_loss": "log loss of the base rate",
     "auroc": "AUROC",
     "auc_pr": "AUC-PR",
-    "precision_at_k": "precision in the top {k:,}",
+    "precision_at_k": "precision at {k:,}",
     "calibration_error": "calibration error",
     "accuracy": "accuracy",
     "mae": "MAE",
@@ -70,4 +70,4 @@ class Evaluation:
 def _number(value: float | None) -> str:
     if value is None:
         return "undefined"
-    return f"{value:,.1f}" if value >= 1000 else f"{value:.2e}" if 0 < value < 0.001 else f"{value:.4f}"
+    return f"{value:,.1f}" if value >= 100 else f"{value:.2e}" if 0 < value < 0.001 else f"{value:.4f}"
