@@ -1,0 +1,137 @@
+"""An explanation as an indented tree of bounded size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tldb.errors import counted
+from tldb.ir.printer import show_name
+from tldb.ir.semiring import MAX, MIN, SUM
+from tldb.why.sources import Source
+from tldb.why.steps import Condition, Match, Premise, Reason, Row, Step
+from tldb.why.values import printable, shortened, spelled
+
+_MOST_LINES = 600
+_LONGEST_STATEMENT = 400
+_TOP, _BOTTOM = 10, 2  # the levels that are shown at each end of a tall proof
+_DEEPEST = 40
+
+
+@dataclass
+class _Line:
+    text: str
+    below: list[_Line | Step] = field(default_factory=list)  # a step is written out where it is first reached
+
+
+def tree(root: Step) -> str:
+    lines: list[str] = []
+    shown: set[Step] = set()
+    waiting: list[tuple[_Line | Step, str, str, int]] = [(root, "", "", 0)]
+    while waiting and len(lines) < _MOST_LINES:
+        item, branch, indent, depth = waiting.pop()
+        if isinstance(item, Step):
+            item, depth = _step(item, depth, shown), depth + 1
+        lines.append(branch + printable(item.text))
+        for k, child in enumerate(reversed(item.below)):
+            waiting.append((child, indent + ("├─ " if k else "└─ "), indent + ("│  " if k else "   "), depth))
+    return "\n".join(lines + ["… cut short here; the JSON form has the rest"] * bool(waiting))
+
+
+def _step(step: Step, depth: int, shown: set[Step]) -> _Line:
+    title = _title(step)
+    if step.reasons is None or depth > _DEEPEST:
+        return _Line(title + "  …" * (step.reasons is not None or step.too_deep))
+    if step in shown and any(step.premises):
+        return _Line(f"{title}  (see above)")
+    shown.add(step)
+    if step.kind == "fact":
+        return _proof(step, step.reasons[0], depth)
+    rows: set[str] = set()
+    below: list[_Line | Step] = [line for reason in step.reasons for line in _reason(step, reason, rows)]
+    if not step.reasons:
+        return _Line(f"{title}  ({'no written fact matches' if step.kind == 'missing' else 'nothing matches'})")
+    if step.idle and step.op is SUM and step.kind == "element":
+        below.append(_Line(f"nothing from {counted(step.idle, 'other equation')}"))
+    return _Line(title, below)
+
+
+def _title(step: Step) -> str:
+    if step.kind in ("fact", "missing"):
+        return step.text if step.kind == "fact" else f"✗ {step.text} does not hold"
+    return f"{step.text} has no value" if step.value is None else f"{step.text} = {spelled(step.value)}"
+
+
+def _proof(step: Step, reason: Reason, depth: int) -> _Line:
+    below = _matches(step, reason, set())
+    if reason.source is None:
+        return _Line(step.text, below)
+    if not step.height:
+        return _Line(f"{step.text}  written on line {reason.source.line}")
+    if depth >= _TOP and step.height > _BOTTOM + _TOP // 2:
+        low = step
+        while low.height > _BOTTOM:
+            low = max((part for part in low.premises if isinstance(part, Step)), key=lambda part: part.height)
+        below = [_Line(f"⋮ {counted(step.height - low.height - 1, 'level')} left out, down to", [low])]
+    return _Line(f"{step.text}  by {_source(reason.source)}", below)
+
+
+def _reason(step: Step, reason: Reason, rows: set[str]) -> list[_Line | Step]:
+    below = _matches(step, reason, rows)
+    if reason.source is None:
+        return below
+    several = not reason.fails and len(step.reasons or ()) > 1
+    return [_Line((f"{_signed(reason.contribution)}  " if several else "") + _source(reason.source), below)]
+
+
+def _matches(step: Step, reason: Reason, rows: set[str]) -> list[_Line | Step]:
+    if reason.count == 1:
+        return _premises(reason.matches[0].premises, rows)
+    lines: list[_Line | Step] = [_match(match, step.op is SUM, rows) for match in reason.matches]
+    if rest := reason.count - len(lines):
+        which = "the least" if step.op is MIN else "the greatest" if step.op is MAX else f"… and {rest:,} more,"
+        lines.append(_Line(f"{which} of {reason.count:,} matches"))
+    return lines
+
+
+def _match(match: Match, summed: bool, rows: set[str]) -> _Line:
+    value = "" if match.value is None else f"{_signed(match.value) if summed else spelled(match.value)}  "
+    below = _premises(match.premises, rows)
+    if below and isinstance(match.premises[0], Row) and isinstance(first := below[0], _Line):
+        return _Line(value + first.text, below[1:])
+    bindings = ", ".join(f"{name} = {spelled(bound)}" for name, bound in match.bindings.items())
+    return _Line((value + (bindings and f"for {bindings}")).rstrip(), below)
+
+
+def _premises(premises: Iterable[Premise], rows: set[str]) -> list[_Line | Step]:
+    lines: list[_Line | Step] = []
+    for premise in premises:
+        if isinstance(premise, Row):
+            lines.append(_Line(_row(premise, rows)))
+        elif isinstance(premise, Condition):
+            lines.append(_Line(premise.text if premise.holds else f"✗ {premise.text}"))
+        elif premise.kind == "part" and [reason.count for reason in premise.reasons or ()] == [1]:
+            lines += _premises(premise.premises, rows)  # it only passes on what it reads
+        elif premise.kind != "part" or premise.reasons is not None:
+            lines.append(premise)
+    return lines
+
+
+def _row(row: Row, shown: set[str]) -> str:
+    """With all its columns, unless the same step has shown them already."""
+    cells = {name: f"{show_name(name)}: {spelled(value)}" for name, value in row.columns.items()}
+    whole = f"{show_name(row.table)}({', '.join(cells.values())})"
+    if whole in shown and len(row.mentioned) < len(cells):
+        return f"{show_name(row.table)}({', '.join([*(cells[name] for name in row.mentioned), '…'])})"
+    shown.add(whole)
+    return whole
+
+
+def _source(source: Source) -> str:
+    comment = f"  # {source.comment}" if source.comment else ""
+    return f"line {source.line}: {shortened(source.text, _LONGEST_STATEMENT)}{comment}"
+
+
+def _signed(value: object) -> str:
+    text = spelled(value)
+    return text if text.startswith("-") else f"+{text}"
