@@ -28,7 +28,7 @@ def explain_elements(evidence: Evidence, name: str, steps: Sequence[Step]) -> No
     op, wanted = definition.op, inquiry.given(name, asked)
     answers = []
     for clause in map(spread, definition.clauses):
-        probe = replace(clause, body=(*clause.body, among(wanted, clause.head, asked)))
+        probe = replace(clause, body=(*clause.body, *among(wanted, clause.head, asked, clause)))
         answers.append((clause, inquiry.matches(probe, 1 if op.idempotent else evidence.rows, op)))
     for step in steps:
         keys, equations = identity(step.keys), defaultdict[Span | None, list[Term]](list)

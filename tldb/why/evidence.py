@@ -71,8 +71,8 @@ class Evidence:
         step = self._steps[key]
         step.level = min(step.level, level)
         if follow and name in self.inquiry.definitions:
-            step.too_deep = step.level >= MOST_LEVELS
-            self._waiting += [] if step.too_deep else [step]
+            step.followable = True
+            self._waiting += [step] if step.level < MOST_LEVELS else []
         return step
 
     def waiting(self) -> Iterator[tuple[str, list[Step]]]:
@@ -106,6 +106,8 @@ class Evidence:
         steps = []
         for read in (access for access in accesses(*parts) if isinstance(access, Read)):
             name, keys = read.name, tuple(values[arg] for arg in read.args)
+            if any(values[Var(joined)] is None for joined in read.strict):  # a join finds nothing at NULL
+                continue
             if name in self._symbols.defined or name in self.inquiry.definitions:
                 follow = not self._is_literal(name) and (follow_ranks or not self._is_rank(name))
                 steps.append(self.step(name, keys, level + (not self.is_helper(name)), values[read], follow))

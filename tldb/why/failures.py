@@ -39,7 +39,8 @@ class Failures:
             head = [clause.head[k] for k in known]
             plain = [arg if isinstance(arg, Var) else Var(f"key {k}") for k, arg in enumerate(head)]
             tests = [Call("==", (arg, key)) for arg, key in zip(head, plain) if arg != key]
-            match = self._longest(clause, among(wanted, plain, rows), tests, level)
+            (keys,) = accesses(*among(wanted, plain, rows))
+            match = self._longest(clause, keys.atom, tests, level)
             reasons.append(Reason(self._evidence.source(clause), [match], fails=True))
         return reasons
 
@@ -48,7 +49,8 @@ class Failures:
         values = self._inquiry.example([keys])
         if values is None:
             return Match([Condition("the head repeats a variable where the keys differ", holds=False)])
-        held, failure = list[Expr](), list[Premise]([Condition("the right side gives no value", holds=False)])
+        null = "it gives a null, which joins nothing" if clause.value is None else "the right side gives no value"
+        held, failure = list[Expr](), list[Premise]([Condition(null, holds=False)])
         waiting = [*tests, *clause.body]
         while waiting:
             literal = _next(waiting, set(variables(keys, *held)))

@@ -11,7 +11,8 @@ from typing import Any
 from tldb.analysis.build import Compiled
 from tldb.errors import Error
 from tldb.ir import types
-from tldb.ir.expr import Atom, Expr, Read, Var, Wildcard, accesses, as_vars, unique, variables
+from tldb.ir.body import schedule
+from tldb.ir.expr import Atom, Call, Expr, Read, Var, Wildcard, accesses, as_vars, call, unique, variables
 from tldb.ir.graph import postorder, strata
 from tldb.ir.module import Array, Clause, Definition, Signature, dependencies
 from tldb.ir.semiring import AVG, MIN, OR, SUM, Semiring
@@ -78,7 +79,7 @@ class Inquiry:
             if set(names).isdisjoint(stratum[0].reads):
                 sql.add(Step("sql", Method.ONCE, tuple(names), tuple(stratum)))
             else:
-                sql.add(replace(plain_recursion(stratum, self.signatures), invents=False))
+                sql.add(replace(plain_recursion(stratum, self.signatures), outputs=tuple(names), invents=False))
             sql.store(names)
 
     def matches(self, clause: Clause, most: int = 1, op: Semiring = OR, also: Sequence[Expr] = ()) -> dict[Keys, Found]:
@@ -130,11 +131,21 @@ class Inquiry:
         sql.store([name for name in (*needed, *names) if name in self.definitions and name in sql])
 
 
-def among(relation: str, args: Iterable[Expr], rows: Iterable[Keys]) -> Atom:
-    """An atom over given rows. Where none of them has a NULL, saying so lets SQL join on plain equality."""
-    args = tuple(args)
-    known = (arg for arg, column in zip(args, zip(*rows)) if isinstance(arg, Var) and None not in column)
-    return Atom(relation, args, frozenset(variables(*known)))
+def among(relation: str, args: Iterable[Expr], rows: Iterable[Keys] | None, beside: Clause | None = None) -> list[Expr]:
+    """Literals which say that a relation has these keys, NULL being a key like any other. The first is an atom.
+
+    They are to be added `beside` a clause's body. Where `rows` are known to have no NULL, SQL joins on plain equality.
+    """
+    keys, tests = list(args), list[Expr]()
+    nullable = [True] * len(keys) if rows is None else [None in column for column in zip(*rows)]
+    computed = variables(*(binder.args[0] for binder in schedule(beside.body if beside else ()).binders))
+    strict = variables(*(arg for arg, null in zip(keys, nullable) if isinstance(arg, Var) and not null))
+    for k, arg in enumerate(keys):
+        if nullable[k] and (isinstance(arg, Call | Read) or arg in as_vars(computed)):  # these find nothing at NULL
+            keys[k] = key = Var(f"#key{k}")
+            null_or_nan = (call("not", call("==", side, side)) for side in (arg, key))
+            tests.append(call("or", call("==", arg, key), call("and", *null_or_nan)))
+    return [Atom(relation, tuple(keys), frozenset(strict)), *tests]
 
 
 def spread(clause: Clause, prefix: str = "#") -> Clause:

@@ -93,7 +93,7 @@ class Proofs:
             if pins and set(pins.values()) not in inherited:
                 pinned = {key: clause.head[k] for k, key in pins.items()}
                 args = (pinned.get(key, Wildcard()) for key in range(len(self._asked[0])))
-                body.append(among(self._question, args, self._asked))
+                body += among(self._question, args, self._asked, clause)
             clauses.append(Clause(clause.head, self._height(clause), tuple(body), clause.span))
         return Definition(self._heights[name], MIN, tuple(clauses), helps=name)
 
@@ -101,7 +101,7 @@ class Proofs:
         """The facts that were asked about and hold, with their heights."""
         keys = as_vars(f"x{k}" for k in range(len(self._asked[0])))
         height = Read(self._heights[self._name], keys)
-        return Clause((*keys, height), None, (height.atom, among(self._question, keys, self._asked)))
+        return Clause((*keys, height), None, (height.atom, *among(self._question, keys, self._asked)))
 
     def _best_matches(self) -> dict[tuple[str, Keys], tuple[Clause, Values]]:
         inquiry = self._inquiry
@@ -109,8 +109,8 @@ class Proofs:
         walk_back = {name: [self._start()] if name == self._name else [] for name in self._pins}
         attaining = []
         for name, clause in ((name, clause) for name, clauses in self._clauses.items() for clause in clauses):
-            wanted = Atom(needed[name], (*clause.head, _HEIGHT))
-            body = (*map(self.reading_heights, clause.body), wanted, call("==", self._height(clause), _HEIGHT))
+            wanted = among(needed[name], (*clause.head, _HEIGHT), None, clause)
+            body = (*map(self.reading_heights, clause.body), *wanted, call("==", self._height(clause), _HEIGHT))
             attaining.append((name, clause, replace(clause, body=body)))
             for atom in self._derived(clause):
                 walk_back[atom.name].append(Clause((*atom.args, self._height_of(atom)), None, body, clause.span))

@@ -91,7 +91,7 @@ def _fact(evidence: Evidence, name: str, keys: Keys) -> Explanation:
 
 def _element(evidence: Evidence, name: str, keys: Keys) -> Explanation:
     inquiry, read = evidence.inquiry, Read(name, as_vars(f"x{k}" for k in range(len(keys))))
-    values = inquiry.example([among(inquiry.given(name, [keys]), read.args, [keys])], [read, read.atom])
+    values = inquiry.example(among(inquiry.given(name, [keys]), read.args, [keys]), [read, read.atom])
     assert values is not None
     step, listed = evidence.step(name, keys, 0, values[read]), bool(values[read.atom])
     if name in inquiry.definitions and not listed:

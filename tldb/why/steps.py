@@ -24,7 +24,7 @@ class Step:
     height: int = 0  # of a fact's proof
     op: Semiring | None = None  # that combines an element's reasons
     reasons: list[Reason] | None = None  # None until the step is followed, which it may never be
-    too_deep: bool = False  # to be followed
+    followable: bool = False  # there is more to tell, though perhaps no room for it
     idle: int = 0  # the equations that give an element nothing
 
     @property

@@ -12,7 +12,7 @@ from tldb.why.sources import Source
 from tldb.why.steps import Condition, Match, Premise, Reason, Row, Step
 from tldb.why.values import printable, shortened, spelled
 
-_MOST_LINES = 600
+_MOST_LINES = 600  # after which the steps that are open are finished, but no other is opened
 _LONGEST_STATEMENT = 400
 _TOP, _BOTTOM = 10, 2  # the levels that are shown at each end of a tall proof
 _DEEPEST = 40
@@ -28,22 +28,23 @@ def tree(root: Step) -> str:
     lines: list[str] = []
     shown: set[Step] = set()
     waiting: list[tuple[_Line | Step, str, str, int]] = [(root, "", "", 0)]
-    while waiting and len(lines) < _MOST_LINES:
+    while waiting:
         item, branch, indent, depth = waiting.pop()
         if isinstance(item, Step):
-            item, depth = _step(item, depth, shown), depth + 1
+            room = len(lines) < _MOST_LINES and depth < _DEEPEST
+            item, depth = _step(item, depth, shown, room), depth + 1
         lines.append(branch + printable(item.text))
         for k, child in enumerate(reversed(item.below)):
             waiting.append((child, indent + ("├─ " if k else "└─ "), indent + ("│  " if k else "   "), depth))
-    return "\n".join(lines + ["… cut short here; the JSON form has the rest"] * bool(waiting))
+    return "\n".join(lines)
 
 
-def _step(step: Step, depth: int, shown: set[Step]) -> _Line:
+def _step(step: Step, depth: int, shown: set[Step], room: bool) -> _Line:
     title = _title(step)
-    if step.reasons is None or depth > _DEEPEST:
-        return _Line(title + "  …" * (step.reasons is not None or step.too_deep))
     if step in shown and any(step.premises):
         return _Line(f"{title}  (see above)")
+    if step.reasons is None or not room:
+        return _Line(title + "  …" * (step.followable or step.reasons is not None))
     shown.add(step)
     if step.kind == "fact":
         return _proof(step, step.reasons[0], depth)
