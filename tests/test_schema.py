@@ -10,10 +10,10 @@ import pyarrow as pa
 import pytest
 
 import tldb
-from tldb.schema import overlap, profile
-from tldb.schema.discover import describe_examples, discover
-from tldb.schema.model import Link
-from tldb.schema.text import read_schema, schema_text
+from tldb.discovery import overlap, profile
+from tldb.discovery.discover import describe_examples, discover
+from tldb.discovery.model import Link
+from tldb.discovery.text import read_schema, schema_text
 
 
 def ids(count, start=1):
@@ -334,7 +334,7 @@ def test_missing_and_unreadable_tables(tmp_path):
 
 
 def test_no_heavy_imports():
-    code = "import sys, tldb.schema.text; assert not {'jax', 'pandas'} & set(sys.modules)"
+    code = "import sys, tldb.discovery.text; assert not {'jax', 'pandas'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

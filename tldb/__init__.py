@@ -8,8 +8,9 @@
 
 from tldb.data.database import Database, connect
 from tldb.errors import Error
+from tldb.learning import learn, schema
 from tldb.program import Program, load
 from tldb.result import Result
 from tldb.version import __version__
 
-__all__ = ["Database", "Error", "Program", "Result", "__version__", "connect", "load"]
+__all__ = ["Database", "Error", "Program", "Result", "__version__", "connect", "learn", "load", "schema"]

@@ -14,9 +14,10 @@ from tldb.analysis.resolve import Resolved
 from tldb.data.database import Database, connect, session_on
 from tldb.data.output import FilePath, format_of, replacing
 from tldb.errors import Error, Text, listing, suggestion
+from tldb.induction.task import has_task, task_of
 from tldb.ir.module import Array, Definition
 from tldb.plan.explain import explain
-from tldb.result import Result
+from tldb.result import Predictions, Result
 from tldb.run.arrays import Keyed
 from tldb.run.job import Job
 from tldb.run.runner import Run
@@ -28,7 +29,9 @@ from tldb.training.parameters import Parameters
 from tldb.training.schedule import History, Schedule
 
 if TYPE_CHECKING:
+    from tldb.evaluation.result import Evaluation
     from tldb.training.function import Function, Params
+    from tldb.why import Explanation
 
 _LOSS = "Loss"
 
@@ -55,6 +58,11 @@ class Program:
     @property
     def text(self) -> str:
         return self._text.content
+
+    @property
+    def name(self) -> str:
+        """What errors call the program: the path of its file, if it has one."""
+        return self._text.name
 
     @property
     def queries(self) -> list[str]:
@@ -191,6 +199,66 @@ class Program:
         arrays = {**self._stored, **trained_arrays(grounded, params, self._resolved.params)}
         text, stored = models.with_values(self._text, self._resolved, arrays)
         return object.__new__(Program)._read(Text(self._text.name, text), stored, history)
+
+    def predict(
+        self,
+        rows: Any = None,
+        db: Any = None,
+        *,
+        at: Any = None,
+        until: Any = None,
+        utilities: Any = None,
+        **options: Any,
+    ) -> Predictions:
+        """For a model of `learn`: the given rows in their order, or its population `at` a date, with `prediction`.
+
+        `until` hides the database's later rows. `utilities`, {action: {outcome: utility}} or a table with those three
+        columns, adds the best `action` and its `expected_utility`.
+        """
+        from tldb.induction.predicting import chosen_rows, predictions
+
+        task = task_of(self._text)
+        with self._job(db, Settings.of(options)) as job:
+            return Predictions(predictions(job, task, chosen_rows(job, task, rows, at, until), utilities))
+
+    def evaluate(
+        self,
+        examples: Any = None,
+        db: Any = None,
+        *,
+        at: Any = None,
+        until: Any = None,
+        k: int | None = None,
+        report: FilePath | None = None,
+        **options: Any,
+    ) -> Evaluation:
+        """Score a model of `learn` on examples with their targets, or on those that it builds `at` a date.
+
+        `k` is the number of rows for precision at k. `report` names an HTML page to write.
+        """
+        from tldb.induction.predicting import chosen_rows, evaluation, report_page
+
+        task = task_of(self._text)
+        with self._job(db, Settings.of(options)) as job:
+            result = evaluation(job, task, chosen_rows(job, task, examples, at, until), at is not None, k)
+        if report is not None:
+            with replacing(report) as file:
+                file.write_text(report_page(self._text, task, result), encoding="utf-8")
+        return result
+
+    def why(self, question: Any, db: Any = None, *, row: int = 1, show: int = 5, **options: Any) -> Explanation:
+        """A shortest proof of a fact, the atom that fails for a missing one, or the contributions to an element.
+
+        For a model of `learn`, the question may also be an example: a dict of its columns, or a file or frame with the
+        number of a `row`. `show` is how many matches of each equation are listed.
+        """
+        from tldb.induction.explaining import why_prediction
+        from tldb.why import why
+
+        with self._job(db, Settings.of(options)) as job:
+            if isinstance(question, str) and not has_task(self._text):
+                return why(job, question, show)
+            return why_prediction(job, task_of(self._text), question, row, show)
 
     def save(self, path: FilePath) -> None:
         """Write the program's text. Large parameters go to a file beside it, with their keys."""

@@ -15,6 +15,7 @@ from tldb.data.output import FilePath, copy_statement, format_of, replacing
 from tldb.display import text_table
 from tldb.errors import Error
 from tldb.ir.module import Signature
+from tldb.ir.types import FLOAT
 from tldb.run.arrays import positions_in
 from tldb.sql import trees
 
@@ -116,6 +117,18 @@ class Result:
         listed = [column.combine_chunks() for column in self._rows.columns[: len(self._signature.keys)]]
         merged = [pa.concat_arrays([own, keys.cast(own.type)]) for own, keys in zip(listed, domains)] or listed
         return [keys.unique().sort() for keys in merged]
+
+
+class Predictions(Result):
+    """The given rows in their own order, with `prediction` and what else the model adds."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        super().__init__(rows, Signature((), FLOAT), list)
+        self._sorted = rows
+
+    def numpy(self) -> np.ndarray:
+        """The column `prediction`."""
+        return self._rows["prediction"].to_numpy()
 
 
 def _required(package: str) -> Any:

@@ -39,11 +39,9 @@ WITH "Test" AS (
     t1."o",
     t1."t"
   FROM "AirportHeld" AS t1
-  JOIN "AirportHeld" AS t2
-    ON t2."o" IS NOT DISTINCT FROM t1."o" AND t2."t" IS NOT DISTINCT FROM t1."t"
   WHERE
     (
-      t2."value" > 0.3e0 AND NOT ISNAN(t2."value")
+      t1."value" > 0.3e0 AND NOT ISNAN(t1."value")
     )
 ), "AirlineHeld" AS (
   SELECT
@@ -63,21 +61,19 @@ WITH "Test" AS (
     t1."c",
     t1."t"
   FROM "AirlineHeld" AS t1
-  JOIN "AirlineHeld" AS t2
-    ON t2."c" IS NOT DISTINCT FROM t1."c" AND t2."t" IS NOT DISTINCT FROM t1."t"
   WHERE
     (
-      t2."value" > 0.3e0 AND NOT ISNAN(t2."value")
+      t1."value" > 0.3e0 AND NOT ISNAN(t1."value")
     )
 ), "Holds" AS (
-  SELECT
+  SELECT DISTINCT
     'any flight' AS "x0",
     t1."carrier" AS "c",
     t1."flight" AS "n",
     t1."time_hour" AS "t"
   FROM "flights" AS t1
-  UNION
-  SELECT
+  UNION ALL
+  SELECT DISTINCT
     'leaves before 9:00' AS "x0",
     t1."carrier" AS "c",
     t1."flight" AS "n",
@@ -85,8 +81,8 @@ WITH "Test" AS (
   FROM "flights" AS t1
   WHERE
     t1."hour" < 9
-  UNION
-  SELECT
+  UNION ALL
+  SELECT DISTINCT
     'leaves from 15:00 on' AS "x0",
     t1."carrier" AS "c",
     t1."flight" AS "n",
@@ -94,8 +90,8 @@ WITH "Test" AS (
   FROM "flights" AS t1
   WHERE
     t1."hour" >= 15
-  UNION
-  SELECT
+  UNION ALL
+  SELECT DISTINCT
     'plane has under 100 seats' AS "x0",
     t1."carrier" AS "c",
     t1."flight" AS "n",
@@ -105,8 +101,8 @@ WITH "Test" AS (
     ON t2."tailnum" = t1."tailnum"
   WHERE
     t2."seats" < 100
-  UNION
-  SELECT
+  UNION ALL
+  SELECT DISTINCT
     'rain or snow an hour before' AS "x0",
     t1."carrier" AS "c",
     t1."flight" AS "n",
@@ -119,8 +115,8 @@ WITH "Test" AS (
     AND (
       t2."precip" > 0 AND NOT ISNAN(t2."precip")
     )
-  UNION
-  SELECT
+  UNION ALL
+  SELECT DISTINCT
     'visibility under 3 miles an hour before' AS "x0",
     t1."carrier" AS "c",
     t1."flight" AS "n",
@@ -131,8 +127,8 @@ WITH "Test" AS (
   WHERE
     t2."time_hour" = CAST(t1."time_hour" - INTERVAL '1' HOUR AS TIMESTAMP)
     AND t2."visib" < 3
-  UNION
-  SELECT
+  UNION ALL
+  SELECT DISTINCT
     'airport was backed up two hours before' AS "x0",
     t1."carrier" AS "c",
     t1."flight" AS "n",
@@ -142,8 +138,8 @@ WITH "Test" AS (
     ON t2."o" = t1."origin"
   WHERE
     t2."t" = CAST(t1."time_hour" - INTERVAL '2' HOUR AS TIMESTAMP)
-  UNION
-  SELECT
+  UNION ALL
+  SELECT DISTINCT
     'airline was backed up two hours before' AS "x0",
     t1."carrier" AS "c",
     t1."flight" AS "n",
@@ -153,8 +149,8 @@ WITH "Test" AS (
     ON t2."c" = t1."carrier"
   WHERE
     t2."t" = CAST(t1."time_hour" - INTERVAL '2' HOUR AS TIMESTAMP)
-  UNION
-  SELECT
+  UNION ALL
+  SELECT DISTINCT
     'same flight was late a week before' AS "x0",
     t1."carrier" AS "c",
     t1."flight" AS "n",

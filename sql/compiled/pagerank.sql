@@ -129,7 +129,7 @@ WITH "Rank.1" AS (
               broken AND NOT moved
             )
             THEN ERROR(
-              'the recursion of `Rank` reaches no fixpoint: its values become infinite or NaN, or do not settle within 10,000 rounds'
+              'the recursion of `Rank` reaches no fixpoint: its values diverge, become NaN, or do not settle within 10,000 rounds'
             )
             ELSE rounds + 1
           END AS rounds,

@@ -282,7 +282,7 @@ WITH "Assign" AS (
     WHERE
       "member" = 2
   ) AS t1
-  UNION
+  UNION ALL
   SELECT
     CAST(2 AS BIGINT) AS "x0",
     t1."key1" AS "x",
@@ -294,7 +294,7 @@ WITH "Assign" AS (
     WHERE
       "member" = 0
   ) AS t1
-  UNION
+  UNION ALL
   SELECT
     CAST(3 AS BIGINT) AS "x0",
     t1."key1" AS "x",

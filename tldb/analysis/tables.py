@@ -49,7 +49,7 @@ class TableBinder:
 
     def _refuse_ambiguous(self, test: Call) -> None:
         name = test.name
-        if FUNCTIONS[name].gives == BOOLEAN and _matches(name, self._catalog.names):
+        if FUNCTIONS[name].gives == BOOLEAN and matching(name, self._catalog.names):
             hint = "put the name in backticks to read the table, or rename the table to call the function"
             raise Error(f"`{name}` is both a table and a built-in function", test.span, hint)
 
@@ -65,7 +65,7 @@ class TableBinder:
             return replace(atom, name=table.name)
         args: dict[str, Expr] = {}
         for written, arg in zip(atom.columns, atom.args):
-            found = _matches(written.name, table.columns)
+            found = matching(written.name, table.columns)
             if not found:
                 hint = suggestion(written.name, table.columns) or f"its columns are {listing(table.columns, 30)}"
                 raise Error(f"the table `{table.name}` has no column `{written.name}`", written.span, hint)
@@ -76,7 +76,7 @@ class TableBinder:
 
     def _table(self, atom: Atom) -> Table:
         names = self._catalog.names
-        found = _matches(atom.name, names)
+        found = matching(atom.name, names)
         if len(found) > 1:
             raise Error(f"`{atom.name}` could be any of the tables {listing(found)}", atom.span)
         if not found:
@@ -91,7 +91,7 @@ class TableBinder:
         return close or (f"the tables are {listing(sorted(names))}" if names else "no data source has any table")
 
 
-def _matches(name: str, known: Collection[str]) -> list[str]:
+def matching(name: str, known: Collection[str]) -> list[str]:
     """The names that SQL would take this one for."""
     return [name] if name in known else [other for other in known if other.casefold() == name.casefold()]
 

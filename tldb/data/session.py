@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
@@ -39,6 +39,27 @@ class Session:
 
     def offer(self, name: str, opener: Callable[[], Opened], origin: str) -> None:
         self._offers.setdefault(name, []).append((opener, origin))
+
+    def put(self, name: str, rows: pa.Table) -> None:
+        """Add a table for this session. It hides any other of that name."""
+        self._replace(name, Opened(self.register(rows), Counts()))
+
+    def narrow(self, name: str, condition: trees.Sql) -> None:
+        """Hide the rows of a table that fail a condition."""
+        self.table(name)
+        whole, view = self._opened[name], f"tldb_{unique_suffix()}"
+        rows = trees.select([trees.template("*")], trees.table(*whole.path), [condition])
+        self._undo.append(lambda: self.connection.execute(f"DROP VIEW IF EXISTS temp.main.{view}"))
+        self.fetch(f"CREATE TEMPORARY VIEW {view} AS {trees.render(rows)}")
+        self._replace(name, replace(whole, path=("temp", "main", view), counts=Counts()))
+
+    def _replace(self, name: str, opened: Opened) -> None:
+        self._offers[name] = [(lambda: opened, "a table of tldb's own")]
+        for known in (self._tables, self._rows):
+            known.pop(name, None)
+
+    def origin(self, name: str) -> str:
+        return self._offers[name][0][1]
 
     @property
     def names(self) -> Collection[str]:

@@ -24,6 +24,8 @@ from tldb.syntax.statements import StoredValue
 
 FORMAT = 1
 
+HEADER_LINE = f"# tldb model, format {FORMAT}"
+
 _HEADER = re.compile(r"# tldb model, format ([0-9]+)\r?\n")
 _MOST_INLINE = 200  # elements
 _LINE_WIDTH = 100
@@ -47,7 +49,7 @@ def with_values(text: Text, program: Resolved, arrays: Mapping[str, Array]) -> t
         keys = [axis.to_pylist() if wanted and name not in stored else None for axis, wanted in zip(array.keys, keyed)]
         starts[name] = _reference(_UNSAVED) if name in stored else _spelled(np.asarray(array.values), keys, "")
     content = _with_starts(text, program, starts)
-    return content if is_model(text) else f"# tldb model, format {FORMAT}\n{content}", stored
+    return content if is_model(text) else f"{HEADER_LINE}\n{content}", stored
 
 
 def save(path: FilePath, text: Text, program: Resolved, stored: Mapping[str, Array]) -> None:

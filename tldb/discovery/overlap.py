@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tldb.data.session import Session
-from tldb.schema.model import Link
-from tldb.schema.profile import LARGE, Profile, comparable, fetch_each, hashed, sampled
+from tldb.discovery.model import Link
+from tldb.discovery.profile import LARGE, Profile, comparable, fetch_each, hashed, sampled
 from tldb.sql import trees
 from tldb.sql.trees import Sql
 

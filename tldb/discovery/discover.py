@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from tldb.data.session import Session
-from tldb.schema.declared import declared
-from tldb.schema.keys import composite_key, single_key
-from tldb.schema.links import LinkFinder
-from tldb.schema.model import Link, Schema, TableSchema
-from tldb.schema.names import is_identifier
-from tldb.schema.profile import Profile, profile
-from tldb.schema.roles import roles
-from tldb.schema.times import with_times
+from tldb.discovery.declared import declared
+from tldb.discovery.keys import composite_key, single_key
+from tldb.discovery.links import LinkFinder
+from tldb.discovery.model import Link, Schema, TableSchema
+from tldb.discovery.names import is_identifier
+from tldb.discovery.profile import Profile, profile
+from tldb.discovery.roles import roles
+from tldb.discovery.times import with_times
 
 
 def discover(session: Session, names: Iterable[str] | None = None) -> Schema:

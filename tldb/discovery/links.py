@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tldb.data.session import Session
-from tldb.schema import names
-from tldb.schema.affinity import Affinity, affinity
-from tldb.schema.keys import unique_columns
-from tldb.schema.model import Link
-from tldb.schema.overlap import Overlap, overlaps
-from tldb.schema.profile import Column, Profile
+from tldb.discovery import names
+from tldb.discovery.affinity import Affinity, affinity
+from tldb.discovery.keys import unique_columns
+from tldb.discovery.model import Link
+from tldb.discovery.overlap import Overlap, overlaps
+from tldb.discovery.profile import Column, Profile
 
 _MOST = 0.9
 _GLOBALLY_UNIQUE = 16  # characters from which two tables do not share values by chance

@@ -7,9 +7,9 @@ from collections.abc import Collection
 from itertools import combinations
 
 from tldb.data.session import Session
-from tldb.schema import names
-from tldb.schema.disguised import is_disguised_time
-from tldb.schema.profile import Column, Profile, distinct_shares
+from tldb.discovery import names
+from tldb.discovery.disguised import is_disguised_time
+from tldb.discovery.profile import Column, Profile, distinct_shares
 
 _ORDINALS = names.vocabulary("line seq sequence position index idx version step item")
 _MOST_PARTS = 6

@@ -10,13 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tldb.data.session import Session
+from tldb.discovery import names
+from tldb.discovery.disguised import is_disguised_time
+from tldb.discovery.model import Link, Schema, TableSchema
+from tldb.discovery.names import EVENTS, GOODS, PARTIES, STAFF, vocabulary
+from tldb.discovery.overlap import linked_rows
+from tldb.discovery.profile import Column, Profile, distinct_shares, fetch_each
 from tldb.errors import listing
-from tldb.schema import names
-from tldb.schema.disguised import is_disguised_time
-from tldb.schema.model import Link, Schema, TableSchema
-from tldb.schema.names import EVENTS, GOODS, PARTIES, STAFF, vocabulary
-from tldb.schema.overlap import linked_rows
-from tldb.schema.profile import Column, Profile, distinct_shares, fetch_each
 from tldb.sql import trees
 
 _BIRTH = re.compile(r".*birth.*|dob|born|bday|bdate")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from tldb.schema import names
-from tldb.schema.profile import Column
+from tldb.discovery import names
+from tldb.discovery.profile import Column
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from tldb.schema import names
-from tldb.schema.names import GOODS, PARTIES, STAFF, vocabulary
+from tldb.discovery import names
+from tldb.discovery.names import GOODS, PARTIES, STAFF, vocabulary
 
 _STAFF_ROLES = STAFF | vocabulary("manager mgr supervisor boss reports assignee assigned approver clerk cashier mentor")
 _PARTY_ROLES = PARTIES | vocabulary(

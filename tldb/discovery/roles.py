@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from tldb.schema import names
-from tldb.schema.disguised import is_clock, is_disguised_time
-from tldb.schema.names import EVENTS, GOODS, PARTIES, STAFF, vocabulary
-from tldb.schema.profile import Column, Profile
+from tldb.discovery import names
+from tldb.discovery.disguised import is_clock, is_disguised_time
+from tldb.discovery.names import EVENTS, GOODS, PARTIES, STAFF, vocabulary
+from tldb.discovery.profile import Column, Profile
 
 _FEW = 12
 _MOST_CATEGORIES = 1000

@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from tldb.data.session import Session
+from tldb.discovery.discover import described
+from tldb.discovery.model import ROLES, Link, Schema, TableSchema
+from tldb.discovery.profile import Profile, profile
 from tldb.errors import Error, ErrorList, counted, listing, suggestion
-from tldb.schema.discover import described
-from tldb.schema.model import ROLES, Link, Schema, TableSchema
-from tldb.schema.profile import Profile, profile
 
 _HEADER = """\
 # Correct this schema and pass it back. Delete a table to leave it out.

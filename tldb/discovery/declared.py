@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from tldb.data.session import Session
-from tldb.schema.model import Link
-from tldb.schema.profile import Profile
+from tldb.discovery.model import Link
+from tldb.discovery.profile import Profile
 
 _CONSTRAINTS = """
     SELECT database_name, schema_name, table_name, constraint_type, constraint_column_names,

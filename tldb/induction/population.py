@@ -1,0 +1,163 @@
+"""Examples that are built from the data: who is predicted at a time, and what then happened to them.
+
+The rules for both stay in the model, which so can score its population on any date and label new examples.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tldb.analysis.tables import matching
+from tldb.discovery.model import Link, Schema, TableSchema
+from tldb.errors import Error, listing, suggestion
+from tldb.induction.asking import ask, element, elements
+from tldb.induction.bodies import TIME, Body, Row
+from tldb.induction.paths import Graph, Path, turn
+from tldb.induction.questions import Question, follow
+from tldb.induction.rows import example_rows, find_column, with_values
+from tldb.induction.task import EXAMPLE, Task
+from tldb.induction.wording import duration, fresh, seconds, stem
+from tldb.ir.expr import Duration
+from tldb.ir.printer import show_value
+from tldb.run.job import Job
+
+POPULATION, LABEL = "Population", "Label"
+
+_AT, _KNOWN, _FIRST, _LAST = "At", "Known", "FirstOutcome", "LastOutcome"
+_ACTIVE_WINDOWS = 3
+_MOST_TIMES, _FEWEST_TIMES = 48, 8
+_WANTED_EXAMPLES = 2_000_000  # before they are sampled; more times would only cost more
+_DAY = 86400
+
+
+def entity_table(entity: str, schema: Schema, time: str) -> TableSchema:
+    """The examples' table for the entities in TABLE.KEY, or in a table that has a key."""
+    name, _, column = (entity, "", "") if matching(entity, schema) else entity.rpartition(".")
+    if not (found := matching(name, schema)):
+        hint = suggestion(name or entity, schema) or f"the tables are {listing(schema)}"
+        raise Error(f"`for` takes TABLE.KEY, but there is no table `{name or entity}`", hint=hint)
+    table = schema[found[0]]
+    key = (find_column(column, list(table.roles), f"the table `{table.name}` has"),) if column else table.key
+    if not key:
+        raise Error(f"the table `{table.name}` has no key", hint=f"name the entity's column: {table.name}.COLUMN")
+    links = [link for link in table.links if link.columns == key and link.table in schema]
+    referenced = any((link.table, link.key) == (table.name, key) for other in schema.values() for link in other.links)
+    links = [Link(key, table.name, key)] if key == table.key or referenced else links
+    roles = {**dict.fromkeys(key, "id"), fresh(time, key): "time"}
+    distinct = {name: table.distinct.get(name, 1) for name in roles}
+    return TableSchema(EXAMPLE, table.rows, (), list(roles)[-1], tuple(links), roles, distinct)
+
+
+def population_rules(
+    graph: Graph, lookback: Duration, where: str | None = None, also: Sequence[Path] = ()
+) -> list[str]:
+    """By default, the entities with a dated row of their own shortly before."""
+    direct = [path for path in graph.paths(1) if len(path) == 1 and path[0].many]
+    lines, head = [], ", ".join(_anchor(graph, "").args.values())
+    for path in dict.fromkeys([*direct, *also]):
+        body = follow(graph, _anchor(graph, _AT), path)
+        if body.when and not turn(path):
+            body.tests += [f"{name} is not null" for name in head.split(", ")[:-1]]
+            body.tests += [] if where else [f"{body.when} >= {TIME} - {show_value(lookback)}"]
+            lines.append(f"{_KNOWN if where else POPULATION}({head}) :- {_at(body)}")
+    if not where:
+        return lines
+    for path in (path for path in graph.paths(0) if path and graph.schema[path[0].table].time):
+        body = Body(graph, _anchor(graph, _AT))
+        body.follow(path[0])
+        lines.append(f"{_KNOWN}({head}) :- {_at(body)}")
+    question = Question("where", where, graph, lambda: _anchor(graph, _KNOWN))
+    return [*lines, *question.lines, f"{POPULATION}({head}) :- {question.body}, {question.expression}"]
+
+
+def task_rules(graph: Graph, predict: str, within: Duration, where: str | None) -> str:
+    question = Question("predict", predict, graph, lambda: _anchor(graph, EXAMPLE), ahead=within)
+    if not question.paths:
+        raise Error("`predict` needs an aggregate, such as `count(orders) == 0` or `sum(orders.total)`")
+    head = ", ".join(_anchor(graph, "").args.values())
+    lines = population_rules(graph, active_span(within), where, question.paths)
+    lines += [*question.lines, f"{LABEL}[{head}] max= {question.expression} :- {question.body}"]
+    for path in dict.fromkeys(question.paths):
+        body = follow(graph, _anchor(graph, ""), path, past=False)
+        del body.rows[0]
+        lines += [f"{_FIRST} min= {body.when} :- {body}", f"{_LAST} max= {body.when} :- {body}"]
+    return "\n".join(lines)
+
+
+def active_span(window: Duration) -> Duration:
+    return Duration(_ACTIVE_WINDOWS * window.amount, window.unit)
+
+
+def population_at(job: Job, task: Task, times: Sequence[Any]) -> pa.Table:
+    if POPULATION not in job.program.definitions:
+        raise Error("this model does not say whom to predict on a date", hint="give it the rows to predict")
+    job.session.put(_AT, pa.table({"time": np.array(times, "datetime64[D]" if task.whole_days else "datetime64[us]")}))
+    return ask(job, POPULATION).rename_columns(task.keys)
+
+
+def labelled(job: Job, task: Task, rows: pa.Table) -> pa.Table:
+    """The rows with their targets, but for those that have none, such as the mean of no orders."""
+    (labels,) = elements(job, example_rows(rows, task, job.session), [element(LABEL, task.keys)])
+    return with_values(rows.append_column(task.target, labels), [task.target])
+
+
+def outcome_span(job: Job) -> tuple[np.datetime64, np.datetime64]:
+    """From when to when the data tells outcomes. A last date counts as a whole day."""
+    first, last = (ask(job, name).column(0) for name in (_FIRST, _LAST))
+    if first.null_count:
+        raise Error("the table whose rows are to be predicted has no dated rows")
+    start, end = (column.to_numpy()[0].astype("datetime64[us]") for column in (first, last))
+    return start, end + np.timedelta64(int(pa.types.is_date(last.type)), "D")
+
+
+def past_examples(job: Job, task: Task, entities: int, most: int, seed: int) -> pa.Table:
+    """The population at regular times whose windows lie wholly within the data, with their targets."""
+    within, every = duration(task.within, "within"), duration(task.every, "every")
+    start, end = outcome_span(job)
+    unit = "M" if every.unit in ("mo", "y") else "D" if task.whole_days else "m" if every.unit == "min" else "h"
+    latest = shifted(end, within, -1).astype("datetime64[s]" if every.unit == "s" else f"datetime64[{unit}]")
+    count = min(max(_WANTED_EXAMPLES // max(entities, 1), _FEWEST_TIMES), _MOST_TIMES)
+    times = [shifted(latest.astype("datetime64[us]"), every, -k) for k in range(count)]
+    times = [time for time in times if time >= shifted(start, within, 1)] or [time for time in times if time > start]
+    if not times:
+        days = (end - start) / np.timedelta64(1, "D")
+        raise Error(f"the data spans {days:.0f} days, too few for a window of {task.within} with anything before it")
+    rows = population_at(job, task, times)
+    if not len(rows):
+        raise Error("the population is empty at every time", hint="loosen `where`")
+    rows = rows.sort_by([(name, "ascending") for name in reversed(task.keys)])
+    if len(rows) > most:
+        rows = rows.take(np.sort(np.random.default_rng(seed).choice(len(rows), most, replace=False)))
+    return labelled(job, task, rows)
+
+
+def shifted(time: np.datetime64, length: Duration, count: int) -> np.datetime64:
+    if length.unit not in ("mo", "y"):
+        return time + np.timedelta64(count * seconds(length), "s")
+    month = time.astype("datetime64[M]")
+    moved = month + count * length.amount * (12 if length.unit == "y" else 1)
+    last_day = (moved + 1).astype("datetime64[D]") - np.timedelta64(1, "D") + (time - time.astype("datetime64[D]"))
+    return min(moved + (time - month), last_day)
+
+
+def in_whole_days(*lengths: Duration) -> bool:
+    return all(length.unit in ("mo", "y") or seconds(length) % _DAY == 0 for length in lengths)
+
+
+def _anchor(graph: Graph, name: str) -> Row:
+    args: dict[str, str] = {}
+    for column in (column for column, role in graph.examples.roles.items() if role == "id"):
+        args[column] = fresh(stem(column), [TIME, *args.values()])
+    args[str(graph.time)] = TIME
+    return Row(name, args, list(args))
+
+
+def _at(body: Body) -> Body:
+    """The body with the times alone in place of its start, so that its first table supplies the entities."""
+    body.rows[0] = replace(body.rows[0], positions=[str(body.graph.time)])
+    return body

@@ -1,0 +1,171 @@
+"""Fits the weights of a model's rules, whoever wrote them, and notes each rule's support and effect beside it."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tldb.data.database import session_on
+from tldb.data.session import Session
+from tldb.errors import Error, Span, Text
+from tldb.induction.asking import element, elements, job_for
+from tldb.induction.rows import example_rows, labels_of
+from tldb.induction.task import SCORE, Task
+from tldb.induction.wording import rounded
+from tldb.ir.expr import Const, Expr, Read, is_call
+from tldb.run.arrays import from_numpy
+from tldb.syntax.parser import parse, parse_query
+from tldb.syntax.statements import Equation
+from tldb.training.schedule import Schedule
+
+_FIT = """
+param Weight[{count}] = {start}
+Term[e, r] = v :- terms(e, r, v)
+Loss = 0.5 ridge Weight[r]^2 :- rules(r, _, ridge)
+"""
+_LOSSES = {
+    "binary": "Score[e] = Term[e, r] Weight[r]\nLoss = softplus(Score[e]) - y Score[e] :- labels(e, y)",
+    "number": "Score[e] = Term[e, r] Weight[r]\nLoss = 0.5 (Score[e] - y)^2 :- labels(e, y)",
+    "classes": """
+        ByClass[r, k] = Weight[r] :- rules(r, k, _)
+        LogP[e, k.] = log_softmax(Term[e, r] ByClass[r, k]) :- labels(e, _), k in 0..{classes}
+        Loss = -LogP[e, y] :- labels(e, y)""",
+}
+_NEWTON_STEPS = 10
+_FREE = 1e-3  # the ridge on a prior, which keeps it finite for a class that no example has
+_DIGITS = 4
+_OUR_COMMENT = re.compile(r"[^\S\n]*# (the prior|[<>]?[0-9.]+% of examples)[^#\r\n]*")
+
+
+@dataclass(frozen=True)
+class WeightedRule:
+    equation: Equation
+    weight: float
+    number: Span  # where the weight is written, or the empty place before a right side that has none
+    end: int
+    comment: str
+
+    @property
+    def text(self) -> str:
+        assert self.equation.head.span is not None
+        return self.number.text.content[self.equation.head.span.start : self.end]
+
+
+def weighted_rules(text: Text) -> list[WeightedRule]:
+    rules = []
+    for equation in (part for part in parse(text) if isinstance(part, Equation) and part.head.name == SCORE):
+        value, last = equation.value, (equation.value, *equation.body)[-1]
+        first = value.children[0] if is_call(value, "*") else value
+        assert first.span is not None and last.span is not None
+        comment = re.match(r"\.?[^\S\n]*(?:#(.*))?", text.content[last.span.end : last.span.end + 1000])
+        remark = ((comment and comment[1]) or "").strip()
+        if isinstance(first, Const) and isinstance(first.value, int | float):
+            rules.append(WeightedRule(equation, first.value, first.span, last.span.end, remark))
+        else:
+            rules.append(WeightedRule(equation, 1, replace(first.span, end=first.span.start), last.span.end, remark))
+    return rules
+
+
+def refitted(text: Text, task: Task, examples: pa.Table, session: Session) -> str:
+    """The model's text with the weights that minimise its log loss, or its squared error, on some examples."""
+    rules, labels = weighted_rules(text), labels_of(examples[task.target], task)
+    if not rules:
+        raise Error(f"{text.name} has no equation for `{SCORE}`, so there are no weights to fit")
+    terms = _terms(text, rules, task, example_rows(examples, task, session), session)
+    spans = np.maximum(terms.max(1), 0) - np.minimum(terms.min(1), 0)
+    spans[spans == 0] = 1
+    priors = (terms == terms[:, :1]).all(1) & terms.any(1)
+    outputs = [_output(rule.equation.head, task) for rule in rules]
+    start = np.array([rule.weight for rule in rules]) * spans
+    weights = _fit(terms / spans[:, None], outputs, np.where(priors, _FREE, task.ridge), start, labels, task) / spans
+
+    content = text.content
+    for rule, weight, values, prior in reversed(list(zip(rules, weights, terms, priors))):
+        ours = _OUR_COMMENT.match(content, rule.end)
+        rest = content[ours.end() if ours else rule.end :]
+        remark = f"  # {_comment(weight, values, prior, task.kind)}" if re.match(r"[^\S\n]*(#|\n|\Z)", rest) else ""
+        content = _with_weight(content[: rule.end], rule, repr(float(rounded(weight, _DIGITS)))) + remark + rest
+    base: Any = np.bincount(labels, minlength=len(task.classes)) / len(labels) if task.classes else labels.mean()
+    return replace(task, base=np.round(base, 8).tolist()).written_into(content)
+
+
+def _with_weight(content: str, rule: WeightedRule, weight: str) -> str:
+    start, end = rule.number.start, rule.number.end
+    if start < end:
+        return content[:start] + weight + content[end:]
+    assert rule.equation.value.span is not None
+    start, end = rule.equation.value.span.start, rule.equation.value.span.end
+    return f"{content[:start]}{weight} ({content[start:end]}){content[end:]}"
+
+
+def _terms(text: Text, rules: Sequence[WeightedRule], task: Task, rows: pa.Table, session: Session) -> np.ndarray:
+    """What each rule adds to each example's score, for a weight of 1."""
+    content, arity = text.content, len(task.keys)
+    for number, rule in reversed(list(enumerate(rules))):
+        head = rule.equation.head
+        assert head.span is not None
+        keys = ", ".join(content[key.span.start : key.span.end] for key in head.args[:arity] if key.span)
+        content = _with_weight(content, rule, "1.0")
+        content = f"{content[: head.span.start]}{SCORE}Term{number}[{keys}]{content[head.span.end :]}"
+    reads = [element(f"{SCORE}Term{number}", task.keys) for number in range(len(rules))]
+    columns = elements(job_for(content, session, text.name), rows.select(task.keys), reads)
+    terms = np.array([column.to_numpy() for column in columns], float)
+    for rule in (rule for rule, values in zip(rules, terms) if not np.isfinite(values).all()):
+        raise Error("this rule gives a number that is not finite", rule.equation.head.span)
+    return terms
+
+
+def _output(head: Read, task: Task) -> int:
+    last: Expr = head.args[-1]
+    if task.classes and not (isinstance(last, Const) and last.value in task.classes):
+        raise Error("to be refitted, a rule must name its class, in quotes if it is text", last.span)
+    return task.classes.index(last.value) if task.classes and isinstance(last, Const) else 0
+
+
+def _fit(
+    terms: np.ndarray,
+    outputs: Sequence[int],
+    ridges: np.ndarray,
+    start: np.ndarray,
+    labels: np.ndarray,
+    task: Task,
+) -> np.ndarray:
+    from tldb.training.fit import train
+    from tldb.training.function import ground_function
+    from tldb.training.newton import newton
+
+    rules, examples = np.nonzero(terms)
+    tables = {
+        "terms": (examples, rules, terms[rules, examples]),
+        "rules": (np.arange(len(terms)), np.array(outputs), ridges),
+        "labels": (np.arange(len(labels)), labels),
+    }
+    with session_on(None) as own:
+        for name, columns in tables.items():
+            own.put(name, pa.table(list(map(from_numpy, columns)), [f"c{k}" for k in range(len(columns))]))
+        text = (_FIT + _LOSSES[task.kind]).format(count=len(terms), start=start.tolist(), classes=len(task.classes))
+        job = job_for(text, own, engine="auto")
+        loss = ground_function(job, job.program.query(parse_query(Text("<query>", "Loss"))), dropout=False)
+    params, _ = train(loss, None, Schedule(_NEWTON_STEPS, 1, newton(), None, 1, progress=False), seed=0)
+    return np.asarray(params["Weight"])
+
+
+def _comment(weight: float, values: np.ndarray, prior: bool, kind: str) -> str:
+    def effect(amount: float) -> str:
+        return f"{amount:+.3g}" if kind == "number" else f"× {math.exp(max(min(amount, 99), -99)):.3g}"
+
+    name = "" if kind == "number" else "odds "
+    if prior:
+        return "the prior"
+    share = 100 * np.count_nonzero(values) / len(values)
+    support = f"{share:.0f}% of examples" if share >= 1 or not share else f"{share:.1g}% of examples"
+    low, high = values.min(), values.max()
+    if len(np.unique(values[values != 0])) < 2:
+        return f"{support}; {name}{effect(weight * (high or low))}"
+    return f"{support}; {name}from {effect(weight * low)} to {effect(weight * high)}"

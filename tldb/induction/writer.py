@@ -1,0 +1,95 @@
+"""Chosen rules as the text of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tldb.induction.bodies import Body, Row
+from tldb.induction.features import Definitions, Feature
+from tldb.induction.search import Rules
+from tldb.induction.task import PREDICTION, SCORE
+from tldb.induction.terms import Ramp, Term, Test, Values
+from tldb.induction.wording import fresh, rounded
+from tldb.ir.printer import show_value
+
+_CLASS = "Class"
+
+
+class Writer:
+    def __init__(self, definitions: Definitions, features: Sequence[Feature], values: Sequence[Values]) -> None:
+        self._definitions, self._features, self._values = definitions, features, values
+        self._task, self._graph = definitions.task, definitions.graph
+        self._keys = ", ".join(definitions.variables[key] for key in self._task.keys)
+        self._read: list[Feature] = []
+
+    def text(self, rules: Rules, never_negative: bool) -> str:
+        """The rules with the strongest first, the prediction, and the features that they read."""
+        priors = [pair for pair in zip(rules.terms, rules.weights) if not pair[0].parts]
+        others = sorted(
+            zip(rules.terms[len(priors) :], rules.weights[len(priors) :]), key=lambda pair: -self._reach(*pair)
+        )
+        lines = [self._rule(term, weight) for term, weight in (*priors, *others)]
+        sections = ["# Rules: each adds its weight to the score where its body holds.\n" + "\n".join(lines)]
+        sections.append(self._prediction(never_negative))
+        if self._read:
+            sections.append(f"# Features\n{self._definitions.text(self._read)}")
+        return "\n\n".join(sections)
+
+    def _reach(self, term: Term, weight: float) -> float:
+        return abs(weight) * float(term.values(self._values, slice(None)).std())
+
+    def _prediction(self, never_negative: bool) -> str:
+        keys, example = self._keys, self._definitions.example()
+        if self._task.kind == "classes":
+            which = fresh("class", self._definitions.variables.values())
+            facts = ". ".join(f"{_CLASS}({show_value(name)})" for name in self._task.classes)
+            softmax = f"{PREDICTION}[{keys}, {which}.] = softmax({SCORE}[{keys}, {which}])"
+            return f"{facts}.\n{softmax} :- {example}, {_CLASS}({which})"
+        link = "sig({})" if self._task.kind == "binary" else "max({}, 0)" if never_negative else "{}"
+        return f"{PREDICTION}[{keys}] = {link.format(f'{SCORE}[{keys}]')} :- {example}"
+
+    def _rule(self, term: Term, weight: float) -> str:
+        features = [self._features[part.feature] for part in term.parts]
+        needed = [key for feature in features for key in self._definitions.keys(feature.path) if feature.path]
+        needed += [feature.column.name for feature in features if feature.column and not feature.path]
+        needed += [str(self._task.time) for feature in features if not feature.path and self._task.time]
+        body = Body(self._graph, self._definitions.example(needed), self._definitions.variables.values())
+        entities: dict[object, Row] = {}
+        for test in term.tests:
+            body.tests += self._test(test, term, body, entities)
+        value = repr(float(weight))
+        if ramp := term.ramp:
+            bounded = f"min(max({self._quantity(ramp, body, entities)}, {ramp.low}), {ramp.high})"
+            centred = f"({bounded} {'-' if ramp.centre > 0 else '+'} {abs(ramp.centre)})" if ramp.centre else bounded
+            value = f"{float(weight / (ramp.high - ramp.low))!r} {centred}"
+        output = f", {show_value(self._task.classes[term.output])}" if self._task.classes else ""
+        return f"{SCORE}[{self._keys}{output}] = {value} :- {body}"
+
+    def _test(self, test: Test, term: Term, body: Body, entities: dict[object, Row]) -> list[str]:
+        feature, categories = self._features[test.feature], self._values[test.feature].categories
+        if test.operator in ("null", "known"):
+            quantity = self._quantity(test, body, entities, inline=not feature.path)
+            return [f"{quantity} is {'null' if test.operator == 'null' else 'not null'}"]
+        value = categories[int(test.value)] if categories is not None else rounded(test.value, 15)
+        constant = show_value(value if isinstance(value, str | int) else float(value))
+        alone = sum(part.feature == test.feature for part in term.parts) == 1
+        if test.operator == "==" and alone and feature.column and self._graph.is_own_entity(feature.path):
+            body.require(self._rows(feature, body, entities)[-1], feature.column.name, constant)
+            return []
+        return [f"{self._quantity(test, body, entities)} {test.operator} {constant}"]
+
+    def _quantity(self, part: Test | Ramp, body: Body, entities: dict[object, Row], inline: bool = True) -> str:
+        """A column of the example or of its own entity is read in place, and any other feature by its name."""
+        feature = self._features[part.feature]
+        if inline and (not feature.path or self._graph.is_own_entity(feature.path)):
+            return self._definitions.value(feature, body, self._rows(feature, body, entities))
+        self._read.append(feature)
+        return self._definitions.read(feature)
+
+    def _rows(self, feature: Feature, body: Body, entities: dict[object, Row]) -> list[Row]:
+        for hop in (hop for hop in feature.path if hop not in entities):
+            entities[hop] = body.add(
+                hop.table, {key: body.rows[0].args[own] for key, own in zip(hop.columns, hop.source)}
+            )
+            body.rows.append(entities[hop])
+        return [body.rows[0], *(entities[hop] for hop in feature.path)]

@@ -1,0 +1,73 @@
+"""`learn` and `schema`: the part of the API that starts from a database and not from a program."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tldb.data.database import session_on
+from tldb.errors import Text
+from tldb.program import Program, load
+
+Names = str | Iterable[str] | None
+
+
+def learn(
+    db: Any,
+    examples: Any = None,
+    target: str | None = None,
+    time: str | None = None,
+    *,
+    for_: str | None = None,
+    predict: str | None = None,
+    within: str | None = None,
+    where: str | None = None,
+    every: str | None = None,
+    task: str | None = None,
+    until: Any = None,
+    schema: Any = None,
+    tables: Names = None,
+    ignore: Names = None,
+    admit: Names = None,
+    rules: Any = None,
+    depth: int = 3,
+    max_rules: int = 50,
+    refit: Any = None,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Program:
+    """Learn weighted rules that predict a target from linked tables.
+
+    Give `examples` (a table's name, a file or a frame) with their `target` and `time` columns. Or have them built:
+    `for_="customers.id", predict="count(orders) == 0", within="30d"`. With `refit`, a model or its path, the rules stay
+    and only their weights are fitted anew. docs/learning.md describes each option.
+    """
+    options = {name: value for name, value in locals().items() if name not in ("db", "refit", "progress")}
+    from tldb.induction.request import Request, learn_model, refit_model
+
+    with session_on(db) as session:
+        if refit is None:
+            return Program(learn_model(session, Request(**options), _reporter(progress)), "<model>")
+        model = refit if isinstance(refit, Program) else load(refit)
+        return Program(refit_model(session, Text(model.name, model.text), Request(**options)), "<model>")
+
+
+def schema(db: Any, tables: Names = None) -> str:
+    """The keys, links, times and roles that `learn` finds, as TOML that can be corrected and given back to it."""
+    from tldb.discovery.text import schema_text
+    from tldb.induction.setting import names, schema_of
+
+    with session_on(db) as session:
+        return schema_text(schema_of(session, None, names(tables), []))
+
+
+def _reporter(progress: bool | None) -> Callable[[str], None]:
+    started, shown = time.perf_counter(), sys.stderr.isatty() if progress is None else progress
+
+    def report(stage: str) -> None:
+        if shown:
+            print(f"{time.perf_counter() - started:5.1f} s  {stage}", file=sys.stderr)
+
+    return report
