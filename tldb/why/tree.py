@@ -48,8 +48,8 @@ def _step(step: Step, depth: int, shown: set[Step], room: bool) -> _Line:
     shown.add(step)
     if step.kind == "fact":
         return _proof(step, step.reasons[0], depth)
-    rows: set[str] = set()
-    below: list[_Line | Step] = [line for reason in step.reasons for line in _reason(step, reason, rows)]
+    told: set[str] = set()  # the rows and facts under this step so far
+    below: list[_Line | Step] = [line for reason in step.reasons for line in _reason(step, reason, told)]
     if not step.reasons:
         return _Line(f"{title}  ({'no written fact matches' if step.kind == 'missing' else 'nothing matches'})")
     if step.idle and step.op is SUM and step.kind == "element":
@@ -77,54 +77,57 @@ def _proof(step: Step, reason: Reason, depth: int) -> _Line:
     return _Line(f"{step.text}  by {_source(reason.source)}", below)
 
 
-def _reason(step: Step, reason: Reason, rows: set[str]) -> list[_Line | Step]:
-    below = _matches(step, reason, rows)
+def _reason(step: Step, reason: Reason, told: set[str]) -> list[_Line | Step]:
+    below = _matches(step, reason, told)
     if reason.source is None:
         return below
     several = not reason.fails and len(step.reasons or ()) > 1
     return [_Line((f"{_signed(reason.contribution)}  " if several else "") + _source(reason.source), below)]
 
 
-def _matches(step: Step, reason: Reason, rows: set[str]) -> list[_Line | Step]:
+def _matches(step: Step, reason: Reason, told: set[str]) -> list[_Line | Step]:
     if reason.count == 1:
-        return _premises(reason.matches[0].premises, rows)
-    lines: list[_Line | Step] = [_match(match, step.op is SUM, rows) for match in reason.matches]
+        return _premises(reason.matches[0].premises, told)
+    lines: list[_Line | Step] = [_match(match, step.op is SUM, told) for match in reason.matches]
     if rest := reason.count - len(lines):
         which = "the least" if step.op is MIN else "the greatest" if step.op is MAX else f"… and {rest:,} more,"
         lines.append(_Line(f"{which} of {reason.count:,} matches"))
     return lines
 
 
-def _match(match: Match, summed: bool, rows: set[str]) -> _Line:
+def _match(match: Match, summed: bool, told: set[str]) -> _Line:
     value = "" if match.value is None else f"{_signed(match.value) if summed else spelled(match.value)}  "
-    below = _premises(match.premises, rows)
-    if below and isinstance(match.premises[0], Row) and isinstance(first := below[0], _Line):
-        return _Line(value + first.text, below[1:])
+    first = next((premise for premise in match.premises if isinstance(premise, Row)), None)
+    if first:
+        return _Line(value + _row(first, told), _premises((part for part in match.premises if part is not first), told))
     bindings = ", ".join(f"{name} = {spelled(bound)}" for name, bound in match.bindings.items())
-    return _Line((value + (bindings and f"for {bindings}")).rstrip(), below)
+    return _Line((value + (bindings and f"for {bindings}")).rstrip(), _premises(match.premises, told))
 
 
-def _premises(premises: Iterable[Premise], rows: set[str]) -> list[_Line | Step]:
+def _premises(premises: Iterable[Premise], told: set[str]) -> list[_Line | Step]:
     lines: list[_Line | Step] = []
     for premise in premises:
         if isinstance(premise, Row):
-            lines.append(_Line(_row(premise, rows)))
+            lines.append(_Line(_row(premise, told)))
         elif isinstance(premise, Condition):
             lines.append(_Line(premise.text if premise.holds else f"✗ {premise.text}"))
+        elif premise.kind == "fact" and premise.level:  # the matches of an equation often share one
+            lines += [] if premise.text in told else [premise]
+            told.add(premise.text)
         elif premise.kind == "part" and [reason.count for reason in premise.reasons or ()] == [1]:
-            lines += _premises(premise.premises, rows)  # it only passes on what it reads
+            lines += _premises(premise.premises, told)  # it only passes on what it reads
         elif premise.kind != "part" or premise.reasons is not None:
             lines.append(premise)
     return lines
 
 
-def _row(row: Row, shown: set[str]) -> str:
+def _row(row: Row, told: set[str]) -> str:
     """With all its columns, unless the same step has shown them already."""
     cells = {name: f"{show_name(name)}: {spelled(value)}" for name, value in row.columns.items()}
     whole = f"{show_name(row.table)}({', '.join(cells.values())})"
-    if whole in shown and len(row.mentioned) < len(cells):
+    if whole in told and len(row.mentioned) < len(cells):
         return f"{show_name(row.table)}({', '.join([*(cells[name] for name in row.mentioned), '…'])})"
-    shown.add(whole)
+    told.add(whole)
     return whole
 
 
