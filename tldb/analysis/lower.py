@@ -13,8 +13,8 @@ from dataclasses import replace
 from tldb.analysis.domains import Domain, Domains
 from tldb.analysis.helpers import Helpers
 from tldb.analysis.safety import bound_variables, ranging_variables
-from tldb.analysis.sums import one_call, top_terms
-from tldb.analysis.support import DROPPABLE, conjuncts, given, guarded, listed, needs
+from tldb.analysis.sums import one_call
+from tldb.analysis.support import conjuncts, dropping_terms, given, guarded, listed, needs
 from tldb.analysis.windows import lower_window
 from tldb.ir.body import schedule
 from tldb.ir.expr import (
@@ -172,14 +172,9 @@ class _Scope:
         return isinstance(expr, Atom) and (self._signatures[expr.name].bag or Wildcard() in expr.args)
 
     def _one_call(self, head: tuple[Expr, ...], value: Expr) -> Clause:
-        """Each term of the call's argument is dropped by itself, and the element only if they all are."""
         flat = self._flatten(value, frozenset())
-        terms = top_terms(flat.children[0])
-        if not needs(flat, self._signatures):
-            return self._finish(head, flat, [], sparse=True)
-        valued = [joined("and", needs(term, self._signatures), TRUE) for term in terms]
-        droppable = descend(flat, lambda argument: descend(argument, lambda term: call(DROPPABLE, term)))
-        return self._finish(head, droppable, [] if TRUE in valued else [call("or", *valued)], sparse=True)
+        argument, conditions = dropping_terms(flat.children[0], self._signatures)
+        return self._finish(head, descend(flat, lambda _: argument), conditions, sparse=True)
 
     def _reduction(self, op: Semiring, head: tuple[Expr, ...], expr: Expr, joined_here: Joined) -> list[Clause]:
         """The clauses that reduce an expression over all its variables but the head's."""
@@ -250,7 +245,11 @@ class _Scope:
 
     def _window(self, window: Window) -> Read:
         keys = as_vars(variables(*self._clause.head))
-        argument = self._finish(keys, self._flatten(window.args[0], self._joined), self._body)
+        flat, conditions = self._flatten(window.args[0], self._joined), list[Expr]()
+        whole_side = window is self._clause.value and not self._body
+        if whole_side and _adds_numbers(window.args[0], Typing(self._clause, self._signatures)):
+            flat, conditions = dropping_terms(flat, self._signatures)
+        argument = self._finish(keys, flat, [*self._body, *conditions])
         return lower_window(window, self._helper(MAX, [argument]), self._helper)
 
     def _helper(self, op: Semiring, clauses: Sequence[Clause], shared: bool = True) -> Read:

@@ -14,6 +14,7 @@ from tldb.ir.expr import (
     Const,
     Expr,
     Read,
+    accesses,
     call,
     descend,
     factors,
@@ -26,17 +27,25 @@ from tldb.ir.expr import (
 from tldb.ir.functions import FUNCTIONS
 from tldb.ir.module import Signature
 
-DROPPABLE = "droppable"  # around a term that counts as 0 where it reads an absent value
+_DROPPABLE = "droppable"  # around a term that counts as 0 where it reads an absent value
 
 
 def needs(expr: Expr, signatures: Mapping[str, Signature]) -> tuple[Atom, ...]:
     """The elements without which the expression has no value."""
     if isinstance(expr, Read) and signatures[expr.name].absent:
         return (expr.atom,)
-    if is_call(expr, "coalesce", "is null", DROPPABLE):
+    if is_call(expr, "coalesce", "is null", _DROPPABLE):
         return ()
     children = expr.children[:1] if is_call(expr, "if") else expr.children
     return unique(atom for child in children for atom in needs(child, signatures))
+
+
+def dropping_terms(total: Expr, signatures: Mapping[str, Signature]) -> tuple[Expr, list[Expr]]:
+    """A sum in which each term is dropped by itself if it reads an absent value, and the condition that not all are."""
+    risky = [any(signatures[access.name].absent for access in accesses(term)) for term in total.children]
+    terms = [call(_DROPPABLE, term) if risk else term for term, risk in zip(total.children, risky)]
+    valued = (_all([*needs(term, signatures), call("not", call("is null", term))]) for term in total.children)
+    return call("+", *terms, span=total.span), [call("or", *valued)] if all(risky) else []
 
 
 def listed(expr: Expr, signatures: Mapping[str, Signature]) -> Expr:
@@ -49,7 +58,7 @@ def listed(expr: Expr, signatures: Mapping[str, Signature]) -> Expr:
         return _all([listed(arg, signatures) for arg in expr.args])
     if expr.name == "+":
         return _any([listed(arg, signatures) for arg in expr.args])
-    if expr.name == DROPPABLE:
+    if expr.name == _DROPPABLE:
         return _all([*needs(expr.args[0], signatures), listed(expr.args[0], signatures)])
     positive_power = expr.name == "^" and is_positive(expr.args[1])
     if positive_power or expr.name in ("/", "neg") or (expr.name in FUNCTIONS and FUNCTIONS[expr.name].keeps_zero):
@@ -82,8 +91,9 @@ def guarded(expr: Expr, known: Collection[Expr], signatures: Mapping[str, Signat
 
     if isinstance(expr, Atom) and expr in known:
         return ONE
-    if is_call(expr, DROPPABLE):
-        return call("coalesce", guarded(expr.children[0], known, signatures), ZERO, span=expr.span)
+    if is_call(expr, _DROPPABLE):
+        term = call("coalesce", guarded(expr.children[0], known, signatures), ZERO)
+        return call("if", _all(list(needs(expr.children[0], signatures))), term, ZERO)
     if not is_call(expr, "*", "/"):
         return descend(expr, lambda child: guarded(child, known, signatures))
     condition = given(listed(expr, signatures), known)

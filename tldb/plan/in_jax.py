@@ -49,10 +49,15 @@ def tensor_steps(stratum: Sequence[Definition], work: Workspace, device: costs.D
             if learned and not variant.keeps_arrays:
                 raise
             continue
-        only_deduplicates = stratum[0].op is OR and not learned and step.layouts.keys().isdisjoint(step.reads)
-        if step not in seen and not only_deduplicates:
+        if step not in seen and (learned or not _only_copies_rows(step)):
             seen.append(step)
             yield _costed(step, work, device)
+
+
+def _only_copies_rows(step: Step) -> bool:
+    """Whether SQL would do all the work, and leave JAX with rows that later steps could not use as dense arrays."""
+    sparse = step.method is Method.ONCE and any(len(group) > 1 for group in step.layouts[step.outputs[0]])
+    return step.layouts.keys().isdisjoint(step.reads) and (sparse or step.definitions[-1].op is OR)
 
 
 def _step(stratum: Sequence[Definition], work: Workspace, variant: _Variant) -> Step:
