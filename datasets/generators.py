@@ -9,6 +9,9 @@ import pyarrow.parquet
 
 Tables = dict[str, pa.Table]
 
+DAY = np.timedelta64(1, "D")
+EXAMPLE_TIMES = np.arange("2024-07", "2025-01", dtype="datetime64[M]").astype("datetime64[us]")
+
 _DAMPING = 0.85
 _POWER_ITERATIONS = 200  # 0.85^200 is below 1e-14
 
