@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ def run_job(job: Job, limits: Limits) -> Record:
         contestants = job.contestants()
     except Missing as missing:
         return {"title": job.title, "missing": str(missing), "contestants": {}}
-    reports = {}
+    reports, limits = {}, replace(limits, **job.limits)
     for contestant in contestants:
         print(f"{job.name}: {contestant.name}", file=sys.stderr, flush=True)
         reports[contestant.name] = _run_contestant(contestant, limits) | {"versus": list(contestant.versus)}

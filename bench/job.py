@@ -27,6 +27,7 @@ class Job:
     contestants: Callable[[], Sequence[Contestant]]  # also prepares the data, or raises Missing
     expected: Figures = field(default_factory=dict)  # the parts of the answer that are known in advance
     tolerance: float = 1e-9  # relative, for the floats in an answer
+    limits: Mapping[str, float] = field(default_factory=dict)  # replaces fields of the worker's `Limits`
 
 
 @dataclass(frozen=True)

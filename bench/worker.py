@@ -62,12 +62,16 @@ def peak_bytes(usage: resource.struct_rusage) -> int:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def resident_peak(process: int | str) -> int:
+    """In bytes, or 0 where /proc does not tell."""
+    status = Path(f"/proc/{process}/status")
+    peak = status.read_text().partition("VmHWM:")[2] if status.exists() else ""
+    return int(peak.split()[0]) * 1024 if peak else 0
+
+
 def _own_peak() -> int:
     """On Linux, `getrusage` would include the peak of the process that started this one."""
-    status = Path("/proc/self/status")
-    if status.exists() and (peak := status.read_text().partition("VmHWM:")[2]):
-        return int(peak.split()[0]) * 1024
-    return peak_bytes(resource.getrusage(resource.RUSAGE_SELF))
+    return resident_peak("self") or peak_bytes(resource.getrusage(resource.RUSAGE_SELF))
 
 
 def main(request_file: str, report_file: str) -> None:

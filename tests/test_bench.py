@@ -4,15 +4,19 @@ import json
 import sys
 import textwrap
 
+import duckdb
+import numpy as np
 import pyarrow as pa
 import pytest
 
-from bench import paths, report
+import tldb
+from bench import learning, paths, quality, report, rules
 from bench.__main__ import all_jobs, select
 from bench.answers import summarised
 from bench.harness import has_faults, run_job
 from bench.job import Contestant, Job
 from bench.worker import Limits
+from datasets import fraud, shop
 
 ONCE = Limits(least_runs=1, least_seconds=0)
 
@@ -154,3 +158,53 @@ def test_jobs_are_selected_by_parts_of_their_names():
     assert len({job.name for job in jobs}) == len(select(jobs, "*")) == len(jobs)
     assert [job.name for job in select(jobs, "matrix*dense,step/cora")] == ["matrix_product/dense", "gcn_step/cora"]
     assert not select(jobs, "no such job")
+
+
+def test_a_job_can_have_its_own_limits():
+    job = Job("job", "a title", lambda: [gives("a")], limits={"least_runs": 2})
+    assert run_job(job, ONCE)["contestants"]["a"]["runs"] == 2
+
+
+def test_predictions_are_scored_on_targets_that_learners_do_not_get(monkeypatch, tmp_path):
+    monkeypatch.setattr(learning, "BUILD", tmp_path)
+    train, test = (f"SELECT 0 AS t, unnest({labels}) AS y" for labels in ([0, 1], [0, 0, 1, 1]))
+    task = learning.split_task("task", tmp_path, train, test, "y", "t")
+    assert duckdb.read_parquet(task.test).columns == ["t"]
+    predicted = np.array([0.2, 0.5, 0.5, 0.8])
+    assert quality.scores(task, predicted) == {"AUROC": "87.5", "log loss": "0.458 (base rate 0.693)"}
+    assert quality.scores(task._replace(kind="number"), predicted) == {"MAE": "0.35"}
+    with pytest.raises(ValueError, match="3 finite predictions were made for 4 rows"):
+        quality.scores(task, np.array([0, 0, 1, np.nan]))
+
+
+def test_the_planted_rules_are_found_when_written_out(tmp_path):
+    model = tldb.Program("""
+# task: {"target": "label", "kind": "binary", "keys": ["customer_id", "time"], "time": "time"}
+Score[c, t] = -1.5 :- Example(c, t)
+Score[c, t] = 2.0 :- Example(c, t), customers(customer_id: c, plan: "free"), Orders[c, t] <= 1
+Score[c, t] = 2.5 :- Example(c, t), Refunds[c, t] >= 2
+Score[c, t] = -1.5 :- Example(c, t), Garden[c, t] >= 1
+Prediction[c, t] = sig(Score[c, t]) :- Example(c, t)
+Orders[c, t] = 1 :- Example(c, t), orders(customer_id: c, ordered_at: s), s < t, s >= t - 90d
+Refunds[c, t] = 1 :- Example(c, t), tickets(customer_id: c, opened_at: s, kind: "refund"), s < t, s >= t - 30d
+Garden[c, t] = 1 :- Example(c, t), orders(customer_id: c, order_id: o, ordered_at: s), s < t, s >= t - 180d,
+    order_lines(order_id: o, product_id: p), products(product_id: p, category: "garden")
+""")
+    learned, planted = rules.holding(model, shop.shop(tmp_path, 20_000, examples_each=2))
+    assert (learned[1:] == planted).all()
+    assert (rules.found(learned, planted), rules.found(learned[:2], planted)) == (3, 1)
+
+
+def test_late_links_of_fraud_rings_show_only_in_hindsight():
+    tables, _, truth = fraud.fraud_rings(4000)
+    rows = {**tables, "truth": truth}
+    as_of = """
+        Tainted(a, t) :- truth(time: t), chargebacks(account_id: a, charged_at: s), s < t
+        Uses(a, d, t) :- truth(time: t), logins(account_id: a, device_id: d, logged_in_at: s), s < t
+        Tainted(b, t) :- Tainted(a, t), Uses(a, d, t), Uses(b, d, t)
+        Flagged(a) :- truth(account_id: a, time: t), Tainted(a, t)
+    """
+    in_hindsight = f"{fraud.BACKGROUND}Flagged(a) :- truth(account_id: a), Tainted(a)"
+    then, later = ({a for (a,) in tldb.Program(text).query("Flagged", rows)} for text in (as_of, in_hindsight))
+    assert then == set(truth.filter(truth["linked"])["account_id"].to_pylist())
+    assert later - then == set(truth.filter(truth["linked_later"])["account_id"].to_pylist()) != set()
