@@ -4,7 +4,7 @@ from bench.job import Contestant
 from bench.learning import beside_peers, learning_job, split_task
 from bench.paths import data
 
-_PEERS = {"featuretools": {}, "getML": {"windows": [90, None]}}
+_PEERS = {"featuretools": {}, "getML": {"windows": [None]}}
 _LEAKS = ["loan.status", "order"]  # the label itself, and a table without dates
 
 

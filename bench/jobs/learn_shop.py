@@ -13,7 +13,6 @@ _GETML = {
     "windows": [30, 90, 180],
     "aggregates": "minimal",
     "n_most_frequent": len(shop.CATEGORIES),
-    "num_features": 50,
     "sampling_factor": 0.1,
 }
 _ROWS_FOR_MATCHING = 200_000  # every learned rule is run alone, so a small shop with other customers serves for that
