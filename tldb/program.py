@@ -219,7 +219,7 @@ class Program:
 
         task = task_of(self._text)
         with self._job(db, Settings.of(options)) as job:
-            return Predictions(predictions(job, task, chosen_rows(job, task, rows, at, until), utilities))
+            return Predictions(predictions(job, task, chosen_rows(job, task, rows, at, until), until, utilities))
 
     def evaluate(
         self,
@@ -240,7 +240,7 @@ class Program:
 
         task = task_of(self._text)
         with self._job(db, Settings.of(options)) as job:
-            result = evaluation(job, task, chosen_rows(job, task, examples, at, until), at is not None, k)
+            result = evaluation(job, task, chosen_rows(job, task, examples, at, until), at is not None, until, k)
         if report is not None:
             with replacing(report) as file:
                 file.write_text(report_page(self._text, task, result), encoding="utf-8")

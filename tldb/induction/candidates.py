@@ -21,7 +21,9 @@ _LADDER = (
 _LATEST = (1, 3, 10)
 _MOST_FEATURES = 400  # in one round
 _MOST_JOINED_ROWS = 20_000_000  # along one path, for all the examples that are searched
-_MOST_ROWS_AFTER_TURN = 1000  # for one example
+_MOST_ROWS_AFTER_TURN = 200  # for one example
+_FEWEST_TIMES = 100  # for the calendar to tell more than which examples these are
+_LEAST_CROWD = 1.2  # rows with one key, below which going sideways only leads back
 _NUMERIC = ("mean", "sum", "min", "max")
 
 
@@ -53,6 +55,10 @@ class Candidates:
             return total
 
         def fits(path: Path) -> bool:
+            hop = path[-1]
+            within_table = hop in hops and hop.table == self._graph.table(path[:-1]).name
+            if within_table and self._mean_rows(hop) <= self._most_rows and self._profile.crowd(hop) < _LEAST_CROWD:
+                return False
             if turn(path) and not any(hop.from_latest for hop in path):
                 return rows(path) <= min(_MOST_ROWS_AFTER_TURN, self._most_rows)
             return rows(path) <= self._most_rows or (essential and not any(hop.sideways for hop in path[1:]))
@@ -105,7 +111,7 @@ class Candidates:
             names_the_entity = self._graph.is_own_entity(path) and table.distinct[column.name] > table.rows / 2
             if not (names_the_entity and table.roles[column.name] == "category"):
                 yield Feature(path, "value", column)
-        if not path and self._graph.time:
+        if not path and self._graph.time and table.distinct[self._graph.time] >= _FEWEST_TIMES:
             yield from (Feature((), part) for part in ("hour", "weekday"))
             yield from [Feature((), "month")] if self._span > 3 * seconds(Duration(1, "y")) else []
 

@@ -57,11 +57,15 @@ def given_examples(
         )
     roles = {name: "unused" if name in (target, *ignored) else role for name, role in table.roles.items()}
     attributes = [name for name, role in roles.items() if role in ("number", "category", "time") and name != time]
-    referenced = any(link.table == stored for other in schema.values() for link in other.links)
-    own_table = stored if stored in schema and (attributes or referenced) else None
+    parents = {link.table for other in schema.values() for link in other.links}
+    own_table = stored if stored in schema and (attributes or stored in parents) else None
     table = replace(table, name=EXAMPLE, time=time, roles=roles, key=table.key if own_table else ())
 
-    labelled = [name for name, other in schema.items() if name != own_table and _holds_labels(other, table, target)]
+    labelled = [
+        name
+        for name, other in schema.items()
+        if name not in parents and name != own_table and _holds_labels(other, table, target)
+    ]
     usable = {name: other for name, other in schema.items() if name not in labelled}
     starts = [path[0].source for path in Graph(usable, table, time, own_table=own_table).paths(2) if path]
     linking = [name for name in roles if name != time and any(name in source for source in starts)]

@@ -16,6 +16,7 @@ _MOST_OF_A_CATEGORY, _MOST_OF_A_NUMBER, _MOST_WITHOUT_TIME, _MOST_OF_A_STATE = 0
 _MOST_OF_VARIANCE = 0.97
 _STATE_WORDS = ("status", "state", "stage", "outcome", "active", "inactive", "churn", "cancel", "closed", "deleted")
 _LATEST_SHARE, _FEWEST_LATEST = 0.1, 80
+_SLIPS = 0.002  # a few dates that lie too late are typing errors
 _CUTS = np.linspace(0.03, 0.97, 32)
 
 
@@ -32,7 +33,7 @@ def find_leaks(
         if feature.column is None or (column := feature.columns(graph)[0]) in admitted:
             continue
         dated = graph.table(feature.path[: feature.column.step]).roles[feature.column.name] == "time"
-        if dated and (values.numbers < 0).any():
+        if dated and np.sum(values.numbers < 0) > _SLIPS * np.sum(~np.isnan(values.numbers)):
             leaks[column] = "it can lie after an example's time"
         elif not fans_out(feature.path) and _gives_away(values, labels, kind, column[1], bool(graph.time)):
             leaks.setdefault(column, "it all but gives the target away")

@@ -19,7 +19,7 @@ from tldb.induction.paths import Graph
 from tldb.induction.profile import Profile
 from tldb.induction.rows import example_rows, labels_of
 from tldb.induction.sampling import Sample
-from tldb.induction.selection import Selection, select, useful_features
+from tldb.induction.selection import select, useful_features
 from tldb.induction.setting import Column
 from tldb.induction.terms import Values
 from tldb.induction.writer import Writer
@@ -49,7 +49,7 @@ class Learner:
         self.too_large: list[str] = []
         self.tried = 0
 
-    def learn(self, sample: Sample, report: Report) -> tuple[str, Selection]:
+    def learn(self, sample: Sample, report: Report) -> str:
         """The text of the rules and their features, with provisional weights."""
         graph, task, hidden = self._graph, self._task, set(self._limits.hidden)
         rows, labels = example_rows(sample.rows, task, self._session), labels_of(sample.rows[task.target], task)
@@ -77,11 +77,11 @@ class Learner:
         report("choosing rules")
         features, values = list(self._values), list(self._values.values())
         keep = [k for k, feature in enumerate(features) if feature in useful]
-        selection = select(values, objective, sample.training, self._limits.max_rules, keep)
+        rules = select(values, objective, sample.training, self._limits.max_rules, keep)
         scale, offset = (labels.std(), labels.mean()) if task.kind == "number" else (1, 0)
-        weights = selection.rules.weights * scale + [0 if term.parts else offset for term in selection.rules.terms]
+        weights = rules.weights * scale + [0 if term.parts else offset for term in rules.terms]
         writer = Writer(self._definitions, features, values)
-        return writer.text(replace(selection.rules, weights=weights), bool(labels.min() >= 0)), selection
+        return writer.text(replace(rules, weights=weights), bool(labels.min() >= 0))
 
     def _compute(self, features: Sequence[Feature], rows: pa.Table) -> dict[Feature, Values]:
         if not features:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from tldb.discovery.model import Link, Schema, TableSchema
 from tldb.induction.wording import words
 
+_MOST_CODES = 200
+
 Columns = tuple[str, ...]
 Entity = tuple[str, Columns]  # a table and its key; or no table, and the name that some identifier columns share
 
@@ -81,6 +83,8 @@ class Graph:
         for source, (parent, key) in self._references(table):
             if source == arrived:
                 continue
+            if not parent and path and is_code(table, source[0]):
+                continue
             if parent:
                 yield Hop(source, parent, key, many=False, lookup=True), int(bool(path or self.own_table))
             for other, columns in self._members[parent, key]:
@@ -102,9 +106,15 @@ class Graph:
         yield from ((link.columns, (link.table, link.key)) for link in links)
         linked = {column for link in table.links for column in link.columns}
         for column, role in table.roles.items():
-            own_key = (column,) == table.key and (table is not self.examples or self.own_table)
-            if role == "id" and column not in linked and not own_key:
+            repeats = table.distinct[column] < table.rows or (table is self.examples and not self.own_table)
+            if role == "id" and column not in linked and repeats:
                 yield (column,), ("", ("".join(words(column)).casefold(),))
+
+
+def is_code(table: TableSchema, column: str) -> bool:
+    """Whether an identifier has no table and so few values that it names a kind of row, and not a thing."""
+    linked = column in table.key or any(column in link.columns for link in table.links)
+    return table.roles[column] == "id" and not linked and table.distinct[column] <= min(_MOST_CODES, table.rows / 20)
 
 
 def fans_out(path: Path) -> bool:

@@ -5,6 +5,7 @@ The rules for both stay in the model, which so can score its population on any d
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,8 @@ from tldb.induction.bodies import TIME, Body, Row
 from tldb.induction.paths import Graph, Path, turn
 from tldb.induction.questions import Question, follow
 from tldb.induction.rows import example_rows, find_column, with_values
+from tldb.induction.sampling import fitting_sample
+from tldb.induction.setting import hide_later
 from tldb.induction.task import EXAMPLE, Task
 from tldb.induction.wording import duration, fresh, seconds, stem
 from tldb.ir.expr import Duration
@@ -115,10 +118,13 @@ def outcome_span(job: Job) -> tuple[np.datetime64, np.datetime64]:
     return start, end + np.timedelta64(int(pa.types.is_date(last.type)), "D")
 
 
-def past_examples(job: Job, task: Task, entities: int, most: int, seed: int) -> pa.Table:
+def past_examples(job: Job, task: Task, seed: int, until: datetime.datetime | None, entities: int = 1) -> pa.Table:
     """The population at regular times whose windows lie wholly within the data, with their targets."""
     within, every = duration(task.within, "within"), duration(task.every, "every")
     start, end = outcome_span(job)
+    if until:  # only now, since it takes the later rows to know that a window which ends right there is complete
+        hide_later(job.session, task.times, until)
+        end = min(end, np.datetime64(until, "us"))
     unit = "M" if every.unit in ("mo", "y") else "D" if task.whole_days else "m" if every.unit == "min" else "h"
     latest = shifted(end, within, -1).astype("datetime64[s]" if every.unit == "s" else f"datetime64[{unit}]")
     count = min(max(_WANTED_EXAMPLES // max(entities, 1), _FEWEST_TIMES), _MOST_TIMES)
@@ -131,9 +137,7 @@ def past_examples(job: Job, task: Task, entities: int, most: int, seed: int) -> 
     if not len(rows):
         raise Error("the population is empty at every time", hint="loosen `where`")
     rows = rows.sort_by([(name, "ascending") for name in reversed(task.keys)])
-    if len(rows) > most:
-        rows = rows.take(np.sort(np.random.default_rng(seed).choice(len(rows), most, replace=False)))
-    return labelled(job, task, rows)
+    return labelled(job, task, fitting_sample(rows, seed))
 
 
 def shifted(time: np.datetime64, length: Duration, count: int) -> np.datetime64:

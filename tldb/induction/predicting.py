@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from tldb.analysis.tables import matching
 from tldb.errors import Error, Text, listing
 from tldb.evaluation.actions import best_actions
 from tldb.evaluation.metrics import evaluate
@@ -15,7 +18,7 @@ from tldb.evaluation.result import Evaluation
 from tldb.induction import population, setting
 from tldb.induction.asking import element, elements
 from tldb.induction.header import header_facts
-from tldb.induction.rows import example_rows, find_column, labels_of, read_rows, with_values
+from tldb.induction.rows import as_time, example_rows, find_column, labels_of, read_rows, with_values
 from tldb.induction.task import PREDICTION, Task
 from tldb.induction.weights import weighted_rules
 from tldb.induction.wording import duration
@@ -36,6 +39,18 @@ def chosen_rows(job: Job, task: Task, rows: Any, at: Any, until: Any) -> pa.Tabl
     return found.sort_by([(key, "ascending") for key in task.keys])
 
 
+def as_of(rows: pa.Table, task: Task, until: Any) -> pa.Table:
+    """Rows that lie beyond the end of the data are predicted as at that end, where their windows are not empty."""
+    if until is None or not task.time or not (found := matching(task.time, rows.column_names)):
+        return rows
+    end = setting.moment(until, "until")
+    times = as_time(rows[found[0]], task.time, task.whole_days)
+    limit = pa.scalar(end.date() + datetime.timedelta(days=1) if task.whole_days else end).cast(times.type)
+    return rows.set_column(
+        rows.column_names.index(found[0]), found[0], pc.min_element_wise(times, limit, skip_nulls=False)
+    )
+
+
 def predicted(job: Job, task: Task, rows: pa.Table) -> np.ndarray:
     """For each row the probability or the estimate, or else a probability for each class."""
     if PREDICTION not in job.program.definitions:
@@ -47,10 +62,10 @@ def predicted(job: Job, task: Task, rows: pa.Table) -> np.ndarray:
     return values if task.classes else values[:, 0]
 
 
-def predictions(job: Job, task: Task, rows: pa.Table, utilities: Any) -> pa.Table:
+def predictions(job: Job, task: Task, rows: pa.Table, until: Any, utilities: Any) -> pa.Table:
     if utilities is not None and task.kind == "number":
         raise Error("utilities need a model that predicts yes or no, or classes")
-    values = predicted(job, task, rows)
+    values = predicted(job, task, as_of(rows, task, until))
     added = {"prediction": pa.array(task.classes).take(values.argmax(1)) if task.classes else from_numpy(values)}
     added |= {f"p_{name}": from_numpy(values[:, k]) for k, name in enumerate(task.classes)}
     if utilities is not None:
@@ -63,7 +78,7 @@ def predictions(job: Job, task: Task, rows: pa.Table, utilities: Any) -> pa.Tabl
     return pa.table([*rows.columns, *added.values()], [*rows.column_names, *added])
 
 
-def evaluation(job: Job, task: Task, rows: pa.Table, built: bool, k: int | None) -> Evaluation:
+def evaluation(job: Job, task: Task, rows: pa.Table, built: bool, until: Any, k: int | None) -> Evaluation:
     """On rows that have the target, or that the model labels itself."""
     if task.every and (built or task.target not in rows.column_names):
         times = example_rows(rows, task, job.session)[task.time].to_numpy()
@@ -82,7 +97,7 @@ def evaluation(job: Job, task: Task, rows: pa.Table, built: bool, k: int | None)
     groups = (
         None if first is None else first.combine_chunks().dictionary_encode().indices.to_numpy(zero_copy_only=False)
     )
-    actual, values = labels_of(rows[target], task), predicted(job, task, rows)
+    actual, values = labels_of(rows[target], task), predicted(job, task, as_of(rows, task, until))
     return evaluate(
         task.kind, actual, values, classes=task.classes, base=task.base, groups=groups, k=k, seed=job.settings.seed
     )

@@ -11,12 +11,11 @@ import pyarrow as pa
 from tldb.data.session import Session
 from tldb.induction.asking import ask, job_for
 from tldb.induction.bodies import Body, Row
-from tldb.induction.paths import Graph, Hop, Path
+from tldb.induction.paths import Graph, Hop, Path, is_code
 from tldb.ir.expr import Scalar
 
 _FEW_VALUES = 12  # all of so few are tried, and of more only the common ones
 _COMMON = 0.03
-_MOST_ID_VALUES = 200  # for a code without a table to be a category as well
 _NULL_SHARES = (0.01, 0.99)
 
 Place = tuple[
@@ -88,10 +87,7 @@ class Profile:
 
     def _is_category(self, table: str, column: str) -> bool:
         schema = self._graph.schema[table]
-        linked = {*schema.key, *(name for link in schema.links for name in link.columns)}
-        code = schema.roles[column] == "id" and column not in linked and table not in self._graph.derived
-        few = schema.distinct[column] <= min(_MOST_ID_VALUES, schema.rows / 20)
-        return schema.roles[column] == "category" or (code and few)
+        return schema.roles[column] == "category" or (is_code(schema, column) and table not in self._graph.derived)
 
     def _filterable(self, place: Place) -> list[str]:
         table = self._graph.schema[self._table(place)]

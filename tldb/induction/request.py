@@ -21,7 +21,7 @@ from tldb.induction.header import with_header
 from tldb.induction.learner import Learner, Limits, Report
 from tldb.induction.paths import Graph
 from tldb.induction.rows import find_column, read_rows, stored_name, task_kind, with_values
-from tldb.induction.sampling import MOST_FITTED, fitting_sample, search_sample
+from tldb.induction.sampling import fitting_sample, search_sample
 from tldb.induction.task import EXAMPLE, KINDS, PREDICTION, Task, task_of
 from tldb.induction.weights import refitted
 from tldb.induction.wording import duration, fresh
@@ -72,15 +72,14 @@ def learn_model(session: Session, request: Request, report: Report) -> str:
     request.check()
     report("finding keys, links and times")
     schema = setting.schema_of(session, request.schema, setting.names(request.tables), setting.names(request.ignore))
-    times = {name: table.time for name, table in schema.items() if table.time}
     until = None if request.until is None else setting.moment(request.until, "until")
-    if until:
-        setting.hide_later(session, times, until)
+    if until and not request.for_:
+        setting.hide_later(session, _times(schema), until)
     own = [] if request.for_ else read_rows(request.examples, session, 1).column_names
     ignored, admitted = (setting.columns_named(setting.names(o), session, own) for o in (request.ignore, request.admit))
     schema = setting.without_columns(schema, ignored)
-    examples = _built(session, schema, request) if request.for_ else _given(session, schema, request, ignored)
-    examples.task = task = replace(examples.task, times=times)
+    examples = _built(session, schema, request, until) if request.for_ else _given(session, schema, request, ignored)
+    task = examples.task
     examples.rows = _known_by(examples.rows, task, until)
     if request.max_rules <= len(task.classes):
         raise Error(f"max_rules must exceed {len(task.classes)}, since each class needs a rule for its prior")
@@ -96,7 +95,7 @@ def learn_model(session: Session, request: Request, report: Report) -> str:
     hidden = {column for column in examples.targets if column not in closed}
     limits = Limits(request.depth, request.max_rules, admitted, closed, hidden)
     learner = Learner(session, graph, examples, background, limits)
-    rules, selection = learner.learn(search_sample(examples.rows, task, request.seed), report)
+    rules = learner.learn(search_sample(examples.rows, task, request.seed), report)
 
     notes = examples.notes + [f"left out: {'.'.join(column)}, since {why}" for column, why in learner.leaks.items()]
     notes += [f"left out: {'.'.join(column)}, since it holds the target" for column in hidden if column[0] in usable]
@@ -106,7 +105,6 @@ def learn_model(session: Session, request: Request, report: Report) -> str:
         background and f"# Background rules\n{background}",
         examples.rules and f"# Who is predicted, and their labels\n{examples.rules}",
     ]
-    task = replace(task, ridge=selection.ridge)
     text = with_header("\n\n".join([*filter(None, sections), f"{PREDICTION}?\n"]), task, usable, examples.rows, notes)
     report("fitting the weights")
     return refitted(Text("<model>", text), task, fitting_sample(examples.rows, request.seed), session)
@@ -116,13 +114,13 @@ def refit_model(session: Session, model: Text, request: Request) -> str:
     """The same rules with the weights that suit other examples, or the database as it is now."""
     task = task_of(model)
     until = None if request.until is None else setting.moment(request.until, "until")
-    if until:
-        setting.hide_later(session, task.times, until)
     if request.examples is None and task.every:
-        rows = population.past_examples(job_for(model.content, session, model.name), task, 0, MOST_FITTED, request.seed)
+        rows = population.past_examples(job_for(model.content, session, model.name), task, request.seed, until)
     elif request.examples is None and not task.table:
         raise Error("refitting this model takes `examples`")
     else:
+        if until:
+            setting.hide_later(session, task.times, until)
         rows = read_rows(task.table if request.examples is None else request.examples, session, MOST_READ)
         renamed = {request.target or task.target: task.target, **({request.time: task.time} if request.time else {})}
         renamed = {find_column(old, rows.column_names, "the examples have"): new for old, new in renamed.items()}
@@ -138,7 +136,7 @@ def _given(session: Session, schema: Schema, request: Request, ignored: set[sett
     own = [column for table, column in ignored if table in ("", stored)]
     examples = given_examples(session, schema, request.examples, str(request.target), request.time, request.task, own)
     window = duration(request.within, "within") if request.within else None
-    examples.task = task = replace(examples.task, within=window and show_value(window))
+    examples.task = task = replace(examples.task, within=window and show_value(window), times=_times(schema))
     if task.time and len(task.keys) == 2 and not examples.own_table:
         roles = {name: "id" if name != task.time else "time" for name in task.keys}
         usable = _usable_tables(schema, replace(examples, notes=[]), with_labels=False)
@@ -147,7 +145,7 @@ def _given(session: Session, schema: Schema, request: Request, ignored: set[sett
     return examples
 
 
-def _built(session: Session, schema: Schema, request: Request) -> Examples:
+def _built(session: Session, schema: Schema, request: Request, until: datetime.datetime | None) -> Examples:
     within = duration(request.within, "within")
     every = duration(request.every, "every") if request.every else within
     whole_days = population.in_whole_days(within, every)
@@ -161,18 +159,23 @@ def _built(session: Session, schema: Schema, request: Request) -> Examples:
         whole_days,
         within=show_value(within),
         every=show_value(every),
+        times=_times(schema),
     )
     examples = Examples(pa.table({}), task, table)
     examples.rules = population.task_rules(
         _graph(session, schema, examples), str(request.predict), within, request.where
     )
     job = job_for(examples.rules, session, "<task>")
-    examples.rows = rows = population.past_examples(job, task, table.distinct[keys[0]], MOST_FITTED, request.seed)
+    examples.rows = rows = population.past_examples(job, task, request.seed, until, table.distinct[keys[0]])
     kind, classes = task_kind(rows[task.target], str(request.predict), request.task)
     texts = [name for name in keys if pa.types.is_string(rows[name].type)]
     examples.task = replace(task, kind=kind, classes=classes, texts=texts)
     examples.notes.append(f"predicts: {request.predict} within {task.within}, for {request.for_}")
     return examples
+
+
+def _times(schema: Schema) -> dict[str, str]:
+    return {name: table.time for name, table in schema.items() if table.time}
 
 
 def _known_by(rows: pa.Table, task: Task, until: datetime.datetime | None) -> pa.Table:

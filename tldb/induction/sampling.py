@@ -11,7 +11,7 @@ from tldb.errors import Error
 from tldb.induction.rows import labels_of
 from tldb.induction.task import Task
 
-MOST_FITTED = 200_000
+_MOST_FITTED = 200_000
 
 _MOST_SEARCHED = 20_000
 _HELD_OUT = 0.2
@@ -45,6 +45,6 @@ def search_sample(rows: pa.Table, task: Task, seed: int) -> Sample:
 
 
 def fitting_sample(rows: pa.Table, seed: int) -> pa.Table:
-    if len(rows) <= MOST_FITTED:
+    if len(rows) <= _MOST_FITTED:
         return rows
-    return rows.take(np.sort(np.random.default_rng(seed).choice(len(rows), MOST_FITTED, replace=False)))
+    return rows.take(np.sort(np.random.default_rng(seed).choice(len(rows), _MOST_FITTED, replace=False)))

@@ -1,64 +1,66 @@
-"""How many rules, and how firmly their weights are held back: both are chosen on examples that were held out."""
+"""Which search supplies the rules, and how many are kept: both are chosen on examples that were held out.
+
+Where the data follows a few sharp rules, adding only what is significant finds just those. Where evidence is spread
+over many noisy features, boosting does better, since it does not trust any one of them in full.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
+from tldb.induction.gentle import gentle_rules
 from tldb.induction.objective import Objective
 from tldb.induction.search import Rules, Search
+from tldb.induction.sharp import sharp_rules, significance
 from tldb.induction.terms import Basis, Values
 
-_SEARCH_RIDGE = 4.0
-_RIDGES = (1.0, 4.0, 16.0, 64.0)
+# Held-out losses are noisy, so the choice that is usually right stands unless it loses by so many standard errors.
+_TO_STOP_EARLY, _TO_SWITCH = 1.5, 1.5
+# Sharp rules are the usual choice where nearly all that they explain is beyond doubt.
+_OVERWHELMING, _MOST_DOUBTFUL, _ENOUGH_HELD_OUT = 3, 0.1, 200
 _MOST_CELLS = 40_000_000  # of the basis
 _ROWS_PER_FEATURE = 14
-_PATIENCE = 5  # passes without a better validation loss
-_FIRST_RULES = 12
-
-
-@dataclass(frozen=True)
-class Selection:
-    rules: Rules
-    ridge: float
-    validation_gain: float  # the share of the prior's loss that the chosen number of rules saved
+_FIRST_PASSES = 4
 
 
 def useful_features(features: Sequence[Values], objective: Objective, training: int) -> list[int]:
     """Those that the first few rules use, in the order in which they were needed."""
-    search = Search(features, _basis(features, objective, training), objective, training, _SEARCH_RIDGE)
-    found = [
-        part.feature
-        for rules in search.grow(len(objective.targets) + _FIRST_RULES)
-        for t in rules.terms
-        for part in t.parts
-    ]
-    return list(dict.fromkeys(found))
+    search = Search(features, _basis(features, objective, training), objective.on(slice(training)))
+    stages = islice(gentle_rules(search, len(objective.targets) + 16), _FIRST_PASSES)
+    return list(dict.fromkeys(part.feature for rules in stages for term in rules.terms for part in term.parts))
 
 
-def select(
-    features: Sequence[Values], objective: Objective, training: int, most: int, keep: Sequence[int]
-) -> Selection:
-    """Rules from all examples, as many as did best on the others when learned from the first `training` ones."""
-    basis, held_out = _basis(features, objective, None, keep), slice(training, None)
-    search, validation = Search(features, basis, objective, training, _SEARCH_RIDGE), objective.on(held_out)
+def select(features: Sequence[Values], objective: Objective, training: int, most: int, keep: Sequence[int]) -> Rules:
+    """Rules from all examples, chosen in the way that did best on the others when given the first `training` ones."""
+    basis, late = _basis(features, objective, None, keep), slice(training, None)
 
-    def loss(rules: Rules) -> float:
-        terms = np.array([term.values(features, held_out) for term in rules.terms])
-        return validation.loss(validation.scores(terms, np.array([term.output for term in rules.terms]), rules.weights))
+    def validated(search: Search, stages: Iterable[Rules], patience: float) -> tuple[np.ndarray, int]:
+        """The held-out losses at the stage to stop at, and its number of rules; `most` if it need not stop."""
+        tried = [search.rules, *stages]
+        losses = [objective.on(late).losses(objective.scores(*r.matrix(features, late), r.weights)) for r in tried]
+        best = min(losses, key=np.sum)
+        last = max(k for k, other in enumerate(losses) if not _less(best, other, patience))
+        return losses[last], most if last == len(tried) - 1 else len(tried[last].terms)
 
-    trials = [(prior := loss(search.rules), len(search.rules.terms), _SEARCH_RIDGE)]
-    for rules in search.grow(most):
-        trials.append(min((loss(search.with_ridge(rules, ridge)), len(rules.terms), ridge) for ridge in _RIDGES))
-        if len(trials) - trials.index(min(trials)) > _PATIENCE:
-            break
-    best, count, ridge = min(trials)
-    search = Search(features, basis, objective, objective.targets.shape[1], _SEARCH_RIDGE)
-    for _ in search.grow(count):
-        pass
-    return Selection(search.with_ridge(search.rules, ridge), ridge, 1 - best / prior if prior else 0)
+    search = Search(features, basis, objective.on(slice(training)))
+    gentle, many = validated(search, gentle_rules(search, most), _TO_STOP_EARLY)
+    search = Search(features, basis, objective.on(slice(training)))
+    sharp, few = validated(search, sharp_rules(search, most), _TO_STOP_EARLY)
+    worth = significance(search)
+    clear_cut = len(gentle) >= _ENOUGH_HELD_OUT and worth[worth < _OVERWHELMING].sum() < _MOST_DOUBTFUL * worth.sum()
+    is_sharp = not _less(gentle, sharp, _TO_SWITCH) if clear_cut else _less(sharp, gentle, _TO_SWITCH)
+    search = Search(features, basis, objective)
+    stages = sharp_rules(search, few) if is_sharp else gentle_rules(search, many)
+    return search.turned_around([search.rules, *stages][-1])
+
+
+def _less(losses: np.ndarray, others: np.ndarray, errors: float) -> bool:
+    """Whether the first are less in total, by so many standard errors."""
+    gains = others - losses
+    return bool(gains.sum() > errors * gains.std() * np.sqrt(len(gains)))
 
 
 def _basis(features: Sequence[Values], objective: Objective, examples: int | None, keep: Sequence[int] = ()) -> Basis:

@@ -32,7 +32,6 @@ class Task:
     within: str | None = None  # set, with `every`, where the model builds its own examples
     every: str | None = None
     times: dict[str, str] = field(default_factory=dict)  # the time column of each dated table
-    ridge: float = 1
 
     @property
     def numbered(self) -> bool:

@@ -85,6 +85,9 @@ class Term:
             return Term(self.tests, part, self.output)
         return Term(tuple(sorted({*self.tests, part})), self.ramp, self.output)
 
+    def without(self, test: Test) -> Term:
+        return Term(tuple(other for other in self.tests if other != test), self.ramp, self.output)
+
     def values(self, features: Sequence[Values], examples: np.ndarray | slice) -> np.ndarray:
         result = np.ones(features[0].numbers[examples].shape, np.float32)
         for part in self.parts:
@@ -136,9 +139,17 @@ class Basis:
         self.matrix = np.array(rows, np.float32)
         self.parts = [part for part, *_ in found]
         self._plus, self._minus, self._square = np.array([indices for _, *indices in found], int).reshape(-1, 3).T
+        self._positions = {part: k for k, part in enumerate(self.parts)}
         # Parts in one group are alternatives, of which only the best is worth a closer look.
         kinds = [(part.feature, getattr(part, "operator", "")) for part in self.parts]
         self.groups = np.unique(np.array([f"{feature} {kind}" for feature, kind in kinds]), return_inverse=True)[1]
+
+    def values(self, term: Term, features: Sequence[Values], examples: slice) -> np.ndarray:
+        """As `Term.values`, but from the rows that are here already."""
+        if not term.parts or any(part not in self._positions for part in term.parts):
+            return term.values(features, examples)
+        rows = [self._positions[part] for part in term.parts]
+        return (self.matrix[self._plus[rows], examples] - self.matrix[self._minus[rows], examples]).prod(0)
 
     def sums(self, quantities: np.ndarray, examples: slice) -> tuple[np.ndarray, np.ndarray]:
         """For each part and each row of quantities, their sum weighted by the part, and by its square."""

@@ -16,6 +16,7 @@ from tldb.data.session import Session
 from tldb.errors import Error, Span, Text
 from tldb.induction.asking import element, elements, job_for
 from tldb.induction.rows import example_rows, labels_of
+from tldb.induction.search import FREE
 from tldb.induction.task import SCORE, Task
 from tldb.induction.wording import rounded
 from tldb.ir.expr import Const, Expr, Read, is_call
@@ -38,7 +39,7 @@ _LOSSES = {
         Loss = -LogP[e, y] :- labels(e, y)""",
 }
 _NEWTON_STEPS = 10
-_FREE = 1e-3  # the ridge on a prior, which keeps it finite for a class that no example has
+_PRIOR_WIDTHS = (0.02, 1.5)
 _DIGITS = 4
 _OUR_COMMENT = re.compile(r"[^\S\n]*# (the prior|[<>]?[0-9.]+% of examples)[^#\r\n]*")
 
@@ -83,7 +84,7 @@ def refitted(text: Text, task: Task, examples: pa.Table, session: Session) -> st
     priors = (terms == terms[:, :1]).all(1) & terms.any(1)
     outputs = [_output(rule.equation.head, task) for rule in rules]
     start = np.array([rule.weight for rule in rules]) * spans
-    weights = _fit(terms / spans[:, None], outputs, np.where(priors, _FREE, task.ridge), start, labels, task) / spans
+    weights = _fit(terms / spans[:, None], outputs, _ridges(start, priors, labels, task), start, labels, task) / spans
 
     content = text.content
     for rule, weight, values, prior in reversed(list(zip(rules, weights, terms, priors))):
@@ -93,6 +94,13 @@ def refitted(text: Text, task: Task, examples: pa.Table, session: Session) -> st
         content = _with_weight(content[: rule.end], rule, repr(float(rounded(weight, _DIGITS)))) + remark + rest
     base: Any = np.bincount(labels, minlength=len(task.classes)) / len(labels) if task.classes else labels.mean()
     return replace(task, base=np.round(base, 8).tolist()).written_into(content)
+
+
+def _ridges(weights: np.ndarray, priors: np.ndarray, labels: np.ndarray, task: Task) -> np.ndarray:
+    """Each weight has a normal prior as wide as its written value, so a rule that the search doubted stays modest."""
+    unit = labels.std() if task.kind == "number" else 1
+    widths = np.where(weights == 0, 1, np.clip(np.abs(weights) / unit, *_PRIOR_WIDTHS))
+    return np.where(priors, FREE, widths**-2)
 
 
 def _with_weight(content: str, rule: WeightedRule, weight: str) -> str:
