@@ -25,7 +25,7 @@ from tldb.ir.expr import (
     keys_of,
     variables,
 )
-from tldb.ir.module import Array, Clause, Definition, Module, Signature
+from tldb.ir.module import Array, Clause, Definition, Module, Signature, is_recursive
 from tldb.ir.printer import show
 from tldb.ir.semiring import OR
 
@@ -45,13 +45,13 @@ class Domains:
         definitions = list(stratum)
         tensors = [definition for definition in definitions if definition.op is not OR]
         self._axes |= {(tensor.name, k): frozenset() for tensor in tensors for k in range(tensor.arity)}
-        changed = True
+        changed, recursive = True, is_recursive(definitions)
         while changed:
             changed = False
             for tensor in tensors:
                 for k in range(tensor.arity):
                     axis = frozenset().union(*(self._head_domain(clause, k) for clause in tensor.clauses))
-                    changed |= axis != self._axes[tensor.name, k]
+                    changed |= recursive and axis != self._axes[tensor.name, k]
                     self._axes[tensor.name, k] = axis
         for definition in definitions:
             for clause in definition.clauses:

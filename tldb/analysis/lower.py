@@ -45,7 +45,7 @@ from tldb.ir.expr import (
     variables,
     walk,
 )
-from tldb.ir.module import Array, Clause, Definition, Module
+from tldb.ir.module import Array, Clause, Definition, Module, is_recursive
 from tldb.ir.printer import show_clause
 from tldb.ir.semiring import AVG, BY_REDUCER, MAX, OR, SUM, Semiring
 from tldb.ir.typing import Typing
@@ -63,7 +63,7 @@ class Lowering:
 
     def add(self, stratum: Sequence[Definition]) -> None:
         self.domains.add(stratum)
-        if len(stratum) > 1 or stratum[0].name in stratum[0].reads:
+        if is_recursive(stratum):
             self.helpers.recursive.update(definition.name for definition in stratum)
         for definition in stratum:
             name, op = definition.name, definition.op

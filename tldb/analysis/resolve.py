@@ -129,6 +129,9 @@ class Resolved:
         head, rank = literal.head, literal.elements.values.ndim
         if head.args and len(keys_of(head)) != rank:
             raise Error(f"these elements have {counted(rank, 'index', 'indices')}", head.span, "leave the indices out")
+        if literal.op is SUM and self.symbols.statements[head.name] == 1:
+            self.inputs[head.name] = spelled_array(head.name, literal.elements)
+            return
         name = f"{head.name}.values{len(self._clauses[head.name]) + 1}"
         self.inputs[name] = spelled_array(name, literal.elements)
         indices = head.args or as_vars(f"x{k}" for k in range(rank))

@@ -9,7 +9,7 @@ from tldb.errors import Error, Span
 from tldb.ir import types
 from tldb.ir.expr import Window, accesses
 from tldb.ir.functions import RANKS
-from tldb.ir.module import Array, Clause, Definition, Facts, Signature, Table
+from tldb.ir.module import Array, Clause, Definition, Facts, Signature, Table, is_recursive
 from tldb.ir.semiring import OR, SUM
 from tldb.ir.types import FLOAT, INTEGER, UNKNOWN, Type
 from tldb.ir.typing import Typing
@@ -34,7 +34,7 @@ def infer(stratum: Iterable[Definition], signatures: dict[str, Signature], float
     for definition in definitions:
         value = None if definition.op is OR else FLOAT if definition.name in floats else UNKNOWN
         signatures[definition.name] = Signature((UNKNOWN,) * definition.arity, value)
-    recursive = len(definitions) > 1 or definitions[0].name in definitions[0].reads
+    recursive = is_recursive(definitions)
     changed = True
     while changed:
         changed = False

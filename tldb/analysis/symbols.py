@@ -37,13 +37,13 @@ class Symbols:
         self.declared: dict[str, Declaration] = {}
         self.constants: set[str] = set()  # the text that occurs in facts
         self.scalars: dict[str, Expr] = {}  # the right sides of scalars that have a single plain equation
-        self._statements: Counter[str] = Counter()
+        self.statements: Counter[str] = Counter()  # how many define or declare each name
         errors = ErrorList()
         for statement in sorted(statements, key=lambda statement: isinstance(statement, Declaration)):
             with errors.catching():
                 self._add(statement)
         errors.raise_any()
-        self.scalars = {name: value for name, value in self.scalars.items() if self._statements[name] == 1}
+        self.scalars = {name: value for name, value in self.scalars.items() if self.statements[name] == 1}
 
     def _add(self, statement: Statement) -> None:
         match statement:
@@ -79,7 +79,7 @@ class Symbols:
         self._define(name, Symbol(len(declaration.axes), op, span))
 
     def _define(self, name: str, new: Symbol) -> None:
-        self._statements[name] += 1
+        self.statements[name] += 1
         old = self.defined.setdefault(name, new)
         if old.kind != new.kind:
             raise Error(f"`{name}` is {new.kind} here, but {old.kind} {old.place}", new.span)

@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from tldb.analysis.resolve import ANSWER, Resolved
 from tldb.data.session import Session
-from tldb.errors import Text
+from tldb.errors import Span, Text
 from tldb.ir.expr import Atom, Const, Read, Scalar, Var, as_vars, call
 from tldb.ir.module import Clause, Definition
-from tldb.ir.semiring import OR
+from tldb.ir.semiring import OR, SUM
 from tldb.run.arrays import from_numpy
 from tldb.run.job import Job
 from tldb.settings import Settings
 from tldb.syntax.parser import parse, parse_query
+from tldb.syntax.statements import Elements, TensorLiteral
 from tldb.training.parameters import Parameters
 
 _ROWS = "tldb rows"
 
 
-def job_for(text: str, session: Session, name: str = "<generated>", engine: str = "sql") -> Job:
-    return Job(Resolved(parse(Text(name, text))), session, Settings(engine), Parameters({}))
+def job_for(
+    text: str, session: Session, name: str = "<generated>", arrays: Mapping[str, np.ndarray] | None = None
+) -> Job:
+    """The program may read some arrays as tensors. Without any, it runs in SQL."""
+    span = Span(source := Text(name, text), 0, 0)
+    literals = (
+        TensorLiteral(Read(tensor, (), span=span), SUM, Elements(values, (None,) * values.ndim, span))
+        for tensor, values in (arrays or {}).items()
+    )
+    return Job(Resolved((*parse(source), *literals)), session, Settings("auto" if arrays else "sql"), Parameters({}))
 
 
 def ask(job: Job, query: str) -> pa.Table:

@@ -75,8 +75,12 @@ def _checked(job: Job) -> tuple[Module, dict[str, Definition]]:
     for name, symbol in program.symbols.defined.items():
         if name in (EXAMPLE, SCORE, PREDICTION, _TIMES):
             raise Error(f"a model has its own `{name}`", symbol.span, "use another name")
-        parts = (part for clause in program.definitions[name].clauses for part in clause.parts) if symbol.op else ()
-        literal = any(read.startswith(f"{name}.values") for read in program.inputs)
+        parts = (
+            (part for clause in program.definitions[name].clauses for part in clause.parts)
+            if name in program.definitions
+            else ()
+        )
+        literal = any(read == name or read.startswith(f"{name}.values") for read in program.inputs)
         if name in program.symbols.declared or literal or any(isinstance(node, Window) for node in walk(*parts)):
             raise Error("background rules cannot have parameters, declarations, arrays or ranks", symbol.span)
     body = (Const(True), *(Atom(name, (Wildcard(),) * d.arity) for name, d in program.definitions.items()))

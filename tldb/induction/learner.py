@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from tldb.data.session import Session
@@ -47,10 +48,9 @@ class Learner:
         self._values: dict[Feature, Values] = {}
         self.leaks: dict[Column, str] = {}
         self.too_large: list[str] = []
-        self.tried = 0
 
-    def learn(self, sample: Sample, report: Report) -> str:
-        """The text of the rules and their features, with provisional weights."""
+    def learn(self, sample: Sample, report: Report) -> tuple[str, np.ndarray]:
+        """The text of the rules and their features, with provisional weights, and each rule's value for the sample."""
         graph, task, hidden = self._graph, self._task, set(self._limits.hidden)
         rows, labels = example_rows(sample.rows, task, self._session), labels_of(sample.rows[task.target], task)
         profile = Profile(graph, self._session, self._background)
@@ -65,7 +65,6 @@ class Learner:
             self.leaks |= find_leaks(found, labels, task.kind, graph, self._limits.admitted)
             hidden.update(self.leaks)
             self._values = {f: v for f, v in (self._values | found).items() if hidden.isdisjoint(f.columns(graph))}
-            self.tried += len(features)
 
         add(candidates.coarse(paths))
         if not self._values:
@@ -81,7 +80,8 @@ class Learner:
         scale, offset = (labels.std(), labels.mean()) if task.kind == "number" else (1, 0)
         weights = rules.weights * scale + [0 if term.parts else offset for term in rules.terms]
         writer = Writer(self._definitions, features, values)
-        return writer.text(replace(rules, weights=weights), bool(labels.min() >= 0))
+        rules = writer.in_order(replace(rules, weights=weights))
+        return writer.text(rules, bool(labels.min() >= 0)), writer.terms(rules)
 
     def _compute(self, features: Sequence[Feature], rows: pa.Table) -> dict[Feature, Values]:
         if not features:

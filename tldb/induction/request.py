@@ -95,7 +95,8 @@ def learn_model(session: Session, request: Request, report: Report) -> str:
     hidden = {column for column in examples.targets if column not in closed}
     limits = Limits(request.depth, request.max_rules, admitted, closed, hidden)
     learner = Learner(session, graph, examples, background, limits)
-    rules = learner.learn(search_sample(examples.rows, task, request.seed), report)
+    sample = search_sample(examples.rows, task, request.seed)
+    rules, terms = learner.learn(sample, report)
 
     notes = examples.notes + [f"left out: {'.'.join(column)}, since {why}" for column, why in learner.leaks.items()]
     notes += [f"left out: {'.'.join(column)}, since it holds the target" for column in hidden if column[0] in usable]
@@ -107,6 +108,8 @@ def learn_model(session: Session, request: Request, report: Report) -> str:
     ]
     text = with_header("\n\n".join([*filter(None, sections), f"{PREDICTION}?\n"]), task, usable, examples.rows, notes)
     report("fitting the weights")
+    if len(sample.rows) == len(examples.rows):
+        return refitted(Text("<model>", text), task, sample.rows, session, terms)
     return refitted(Text("<model>", text), task, fitting_sample(examples.rows, request.seed), session)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,6 @@ from tldb.induction.wording import rounded
 _CUTS = (0.02, 0.07, 0.15, 0.27, 0.4, 0.5, 0.6, 0.73, 0.85, 0.93, 0.98)  # quantiles that are tried as thresholds
 _RAMPS = ((0.03, 0.97), (0.03, 0.5), (0.5, 0.97))
 _MOST_CATEGORIES = 24
-_QUANTILE_SAMPLE = 4000
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,22 @@ class Values:
         order = pc.sort_indices(counted, [("counts", "descending"), ("values", "ascending")])
         ordered = counted.field("values").take(order)
         return cls(pc.index_in(column, ordered).cast(pa.float64()).to_numpy(), ordered[:_MOST_CATEGORIES].to_pylist())
+
+    @cached_property
+    def cuts(self) -> list[float]:
+        return thresholds(self.numbers)
+
+    @cached_property
+    def ramps(self) -> list[tuple[float, float, float]]:
+        """The bounds and the centre of each."""
+        if len(self.cuts) < 3:
+            return []
+        known = np.sort(self.numbers[np.isfinite(self.numbers)])
+        spread = self.cuts[-1] - self.cuts[0]
+        bounds = {
+            (_round_down(low, spread), _round_down(high, spread)) for low, high in _quantiles(known, _RAMPS).tolist()
+        }
+        return [(a, b, _round_down(float(known.clip(a, b).mean()), (b - a) / 5)) for a, b in sorted(bounds) if a < b]
 
 
 @dataclass(frozen=True, order=True)
@@ -66,8 +83,9 @@ class Ramp:
     centre: float  # where it adds nothing, as for an example without a value
 
     def __call__(self, numbers: np.ndarray) -> np.ndarray:
-        scaled = (np.clip(numbers, self.low, self.high) - self.centre) / (self.high - self.low)
-        return np.where(np.isnan(scaled), 0, scaled)
+        scaled = (numbers.clip(self.low, self.high) - self.centre) / (self.high - self.low)
+        scaled[np.isnan(scaled)] = 0
+        return scaled
 
 
 @dataclass(frozen=True)
@@ -97,22 +115,25 @@ class Term:
 
 def thresholds(numbers: np.ndarray, cuts: Sequence[float] | np.ndarray = _CUTS) -> list[float]:
     """Round numbers that split the values at about these quantiles, or between each two if there are few."""
-    known = numbers[:: len(numbers) // _QUANTILE_SAMPLE + 1]
-    known = np.sort(known[np.isfinite(known)])
+    known = np.sort(numbers[np.isfinite(numbers)])
     if not len(known) or known[0] == known[-1]:
         return []
     distinct = known[1:][known[1:] > known[:-1]]
     if len(distinct) > len(cuts):  # where many values tie, the cut that matters is the one just above them
-        below = known[(np.asarray(cuts) * (len(known) - 1)).astype(int)]
-        distinct = distinct[np.minimum(np.searchsorted(distinct, below, "right"), len(distinct) - 1)]
-    spread = known[int(0.9 * len(known))] - known[int(0.1 * len(known))] or known[-1] - known[0]
-    digits = [2 + max(0, round(np.log10(abs(value) / spread + 1e-9))) for value in distinct]
-    return sorted({cut for value, count in zip(distinct, digits) if (cut := _round_down(value, count)) > known[0]})
+        distinct = distinct[np.minimum(np.searchsorted(distinct, _quantiles(known, cuts), "right"), len(distinct) - 1)]
+    spread = float(np.ptp(_quantiles(known, (0.1, 0.9))) or np.ptp(known))
+    return sorted({cut for value in distinct.tolist() if (cut := _round_down(value, spread)) > known[0]})
 
 
-def _round_down(value: float, digits: int) -> float:
+def _quantiles(ordered: np.ndarray, shares: Any) -> np.ndarray:
+    return ordered[(np.asarray(shares) * (len(ordered) - 1)).astype(int)]
+
+
+def _round_down(value: float, spread: float) -> float:
+    """To two digits, or to as many more as tell apart values that lie so close together."""
+    digits = min(2 + max(0, round(math.log10(abs(value) / spread + 1e-9))), 15)
     near = rounded(value, digits)
-    return near if near <= value else rounded(near - 10 ** (np.floor(np.log10(abs(near))) - digits + 1), digits + 1)
+    return near if near <= value else rounded(near - 10 ** (math.floor(math.log10(abs(near))) - digits + 1), digits + 1)
 
 
 class Basis:
@@ -161,10 +182,5 @@ def _parts(feature: int, values: Values) -> Iterator[Test | Ramp]:
     if values.categories is not None:
         yield from (Test(feature, "==", code) for code in range(len(values.categories)))
         return
-    cuts = thresholds(values.numbers)
-    yield from (Test(feature, ">=", cut) for cut in cuts)
-    known = values.numbers[np.isfinite(values.numbers)][:: len(values.numbers) // _QUANTILE_SAMPLE + 1]
-    if len(cuts) > 2:
-        bounds = {(rounded(low, 3), rounded(high, 3)) for low, high in np.quantile(known, _RAMPS)}
-        for low, high in sorted(pair for pair in bounds if pair[0] < pair[1]):
-            yield Ramp(feature, low, high, rounded(np.clip(known, low, high).mean(), 3))
+    yield from (Test(feature, ">=", cut) for cut in values.cuts)
+    yield from (Ramp(feature, *bounds) for bounds in values.ramps)

@@ -20,23 +20,15 @@ from tldb.induction.search import FREE
 from tldb.induction.task import SCORE, Task
 from tldb.induction.wording import rounded
 from tldb.ir.expr import Const, Expr, Read, is_call
-from tldb.run.arrays import from_numpy
 from tldb.syntax.parser import parse, parse_query
 from tldb.syntax.statements import Equation
 from tldb.training.schedule import Schedule
 
-_FIT = """
-param Weight[{count}] = {start}
-Term[e, r] = v :- terms(e, r, v)
-Loss = 0.5 ridge Weight[r]^2 :- rules(r, _, ridge)
-"""
+_FIT = "param Weight[{count}] = {start}\nLoss = 0.5 Ridge[r] Weight[r]^2\n"
 _LOSSES = {
-    "binary": "Score[e] = Term[e, r] Weight[r]\nLoss = softplus(Score[e]) - y Score[e] :- labels(e, y)",
-    "number": "Score[e] = Term[e, r] Weight[r]\nLoss = 0.5 (Score[e] - y)^2 :- labels(e, y)",
-    "classes": """
-        ByClass[r, k] = Weight[r] :- rules(r, k, _)
-        LogP[e, k.] = log_softmax(Term[e, r] ByClass[r, k]) :- labels(e, _), k in 0..{classes}
-        Loss = -LogP[e, y] :- labels(e, y)""",
+    "binary": "Score[e] = Term[r, e] Weight[r]\nLoss = sum(e: softplus(Score[e]) - Label[e] Score[e])",
+    "number": "Score[e] = Term[r, e] Weight[r]\nLoss = 0.5 (Score[e] - Label[e])^2",
+    "classes": "LogP[e, k.] = log_softmax(Term[r, e] Weight[r] Output[r, k])\nLoss = -Label[e, k] LogP[e, k]",
 }
 _NEWTON_STEPS = 10
 _PRIOR_WIDTHS = (0.02, 1.5)
@@ -73,12 +65,16 @@ def weighted_rules(text: Text) -> list[WeightedRule]:
     return rules
 
 
-def refitted(text: Text, task: Task, examples: pa.Table, session: Session) -> str:
-    """The model's text with the weights that minimise its log loss, or its squared error, on some examples."""
+def refitted(text: Text, task: Task, examples: pa.Table, session: Session, terms: np.ndarray | None = None) -> str:
+    """The model's text with the weights that minimise its log loss, or its squared error, on some examples.
+
+    `terms` is what each rule adds to each example's score for a weight of 1, if that is known already.
+    """
     rules, labels = weighted_rules(text), labels_of(examples[task.target], task)
     if not rules:
         raise Error(f"{text.name} has no equation for `{SCORE}`, so there are no weights to fit")
-    terms = _terms(text, rules, task, example_rows(examples, task, session), session)
+    if terms is None:
+        terms = _terms(text, rules, task, example_rows(examples, task, session), session)
     spans = np.maximum(terms.max(1), 0) - np.minimum(terms.min(1), 0)
     spans[spans == 0] = 1
     priors = (terms == terms[:, :1]).all(1) & terms.any(1)
@@ -113,7 +109,6 @@ def _with_weight(content: str, rule: WeightedRule, weight: str) -> str:
 
 
 def _terms(text: Text, rules: Sequence[WeightedRule], task: Task, rows: pa.Table, session: Session) -> np.ndarray:
-    """What each rule adds to each example's score, for a weight of 1."""
     content, arity = text.content, len(task.keys)
     for number, rule in reversed(list(enumerate(rules))):
         head = rule.equation.head
@@ -138,7 +133,7 @@ def _output(head: Read, task: Task) -> int:
 
 def _fit(
     terms: np.ndarray,
-    outputs: Sequence[int],
+    outputs: list[int],
     ridges: np.ndarray,
     start: np.ndarray,
     labels: np.ndarray,
@@ -148,17 +143,12 @@ def _fit(
     from tldb.training.function import ground_function
     from tldb.training.newton import newton
 
-    rules, examples = np.nonzero(terms)
-    tables = {
-        "terms": (examples, rules, terms[rules, examples]),
-        "rules": (np.arange(len(terms)), np.array(outputs), ridges),
-        "labels": (np.arange(len(labels)), labels),
-    }
-    with session_on(None) as own:
-        for name, columns in tables.items():
-            own.put(name, pa.table(list(map(from_numpy, columns)), [f"c{k}" for k in range(len(columns))]))
-        text = (_FIT + _LOSSES[task.kind]).format(count=len(terms), start=start.tolist(), classes=len(task.classes))
-        job = job_for(text, own, engine="auto")
+    classes = np.eye(len(task.classes))
+    arrays = {"Term": terms, "Ridge": ridges, "Label": classes[labels] if task.classes else labels.astype(float)}
+    arrays |= {"Output": classes[outputs]} if task.classes else {}
+    with session_on(None) as session:
+        text = _FIT.format(count=len(terms), start=start.tolist()) + _LOSSES[task.kind]
+        job = job_for(text, session, arrays=arrays)
         loss = ground_function(job, job.program.query(parse_query(Text("<query>", "Loss"))), dropout=False)
     params, _ = train(loss, None, Schedule(_NEWTON_STEPS, 1, newton(), None, 1, progress=False), seed=0)
     return np.asarray(params["Weight"])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tldb.induction.bodies import Body, Row
 from tldb.induction.features import Definitions, Feature
 from tldb.induction.search import Rules
@@ -22,21 +24,25 @@ class Writer:
         self._keys = ", ".join(definitions.variables[key] for key in self._task.keys)
         self._read: list[Feature] = []
 
+    def in_order(self, rules: Rules) -> Rules:
+        """The priors, and then the rules that move the scores most."""
+        spreads = rules.matrix(self._values, slice(None))[0].std(1) * np.abs(rules.weights)
+        order = sorted(range(len(spreads)), key=lambda k: (bool(rules.terms[k].parts), -spreads[k]))
+        return Rules(tuple(rules.terms[k] for k in order), rules.weights[order])
+
+    def terms(self, rules: Rules) -> np.ndarray:
+        """What each rule, as it is written, adds to each example's score for a weight of 1."""
+        widths = [term.ramp.high - term.ramp.low if term.ramp else 1 for term in rules.terms]
+        return rules.matrix(self._values, slice(None))[0] * np.array(widths, float)[:, None]
+
     def text(self, rules: Rules, never_negative: bool) -> str:
-        """The rules with the strongest first, the prediction, and the features that they read."""
-        priors = [pair for pair in zip(rules.terms, rules.weights) if not pair[0].parts]
-        others = sorted(
-            zip(rules.terms[len(priors) :], rules.weights[len(priors) :]), key=lambda pair: -self._reach(*pair)
-        )
-        lines = [self._rule(term, weight) for term, weight in (*priors, *others)]
+        """The rules, the prediction, and the features that they read."""
+        lines = [self._rule(term, weight) for term, weight in rules.by_term.items()]
         sections = ["# Rules: each adds its weight to the score where its body holds.\n" + "\n".join(lines)]
         sections.append(self._prediction(never_negative))
         if self._read:
             sections.append(f"# Features\n{self._definitions.text(self._read)}")
         return "\n\n".join(sections)
-
-    def _reach(self, term: Term, weight: float) -> float:
-        return abs(weight) * float(term.values(self._values, slice(None)).std())
 
     def _prediction(self, never_negative: bool) -> str:
         keys, example = self._keys, self._definitions.example()

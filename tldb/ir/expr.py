@@ -5,6 +5,8 @@ from __future__ import annotations
 import datetime
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from operator import is_
 from typing import NamedTuple, Self, TypeVar
 
 from tldb.errors import Span
@@ -26,10 +28,18 @@ class Expr:
     def children(self) -> tuple[Expr, ...]:
         return ()
 
+    @property
+    def free(self) -> tuple[str, ...]:
+        return ()
+
 
 @dataclass(frozen=True)
 class Var(Expr):
     name: str
+
+    @property
+    def free(self) -> tuple[str, ...]:
+        return (self.name,)
 
 
 @dataclass(frozen=True)
@@ -57,8 +67,13 @@ class Node(Expr):
     def children(self) -> tuple[Expr, ...]:
         return self.args
 
+    @cached_property
+    def free(self) -> tuple[str, ...]:
+        return variables(*self.args)
+
     def with_args(self, args: Iterable[Expr]) -> Self:
-        return replace(self, args=tuple(args))
+        new = tuple(args)
+        return self if len(new) == len(self.args) and all(map(is_, new, self.args)) else replace(self, args=new)
 
 
 @dataclass(frozen=True)
@@ -98,6 +113,10 @@ class Reduce(Node):
 
     indices: tuple[str, ...]
 
+    @cached_property
+    def free(self) -> tuple[str, ...]:
+        return tuple(name for name in variables(*self.args) if name not in self.indices)
+
 
 @dataclass(frozen=True)
 class Window(Node):
@@ -105,6 +124,10 @@ class Window(Node):
 
     within: tuple[str, ...]
     along: tuple[str, ...]
+
+    @cached_property
+    def free(self) -> tuple[str, ...]:
+        return unique([*self.within, *self.along, *variables(*self.args)])
 
 
 ZERO, ONE, TRUE = Const(0), Const(1), Const(True)
@@ -153,17 +176,7 @@ def unique(items: Iterable[T]) -> tuple[T, ...]:
 
 def variables(*exprs: Expr) -> tuple[str, ...]:
     """The free variables, in order of first mention."""
-    found: list[str] = []
-    for expr in exprs:
-        if isinstance(expr, Var):
-            found.append(expr.name)
-        elif isinstance(expr, Reduce):
-            found.extend(name for name in variables(*expr.args) if name not in expr.indices)
-        elif isinstance(expr, Window):
-            found.extend((*expr.within, *expr.along, *variables(*expr.args)))
-        elif isinstance(expr, Node):
-            found.extend(variables(*expr.args))
-    return unique(found)
+    return unique([name for expr in exprs for name in expr.free])
 
 
 def as_vars(names: Iterable[str]) -> tuple[Expr, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -30,7 +30,7 @@ class Clause:
     span: Span | None = field(default=None, compare=False, repr=False)
     declared: tuple[Expr, ...] = ()  # until domains are explicit: an atom for each declared axis of the head
 
-    @property
+    @cached_property
     def atoms(self) -> tuple[Atom, ...]:
         return tuple(literal for literal in self.body if isinstance(literal, Atom))
 
@@ -38,11 +38,11 @@ class Clause:
     def parts(self) -> tuple[Expr, ...]:
         return (*self.head, *self.body, *self.declared, *(() if self.value is None else (self.value,)))
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         return variables(*self.parts)
 
-    @property
+    @cached_property
     def reads(self) -> tuple[str, ...]:
         return unique(access.name for access in accesses(*self.parts))
 
@@ -147,6 +147,10 @@ class Module:
 
     def copy(self) -> Module:
         return Module(dict(self.entries), dict(self.signatures), self.params)
+
+
+def is_recursive(stratum: Sequence[Definition]) -> bool:
+    return len(stratum) > 1 or stratum[0].name in stratum[0].reads
 
 
 def dependencies(definitions: Mapping[str, Definition]) -> dict[str, tuple[str, ...]]:

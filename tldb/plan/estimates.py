@@ -11,7 +11,7 @@ from typing import Protocol
 from tldb.ir.body import schedule
 from tldb.ir.expr import Atom, Call, Const, Expr, Var, Wildcard, accesses, is_call, variables
 from tldb.ir.graph import strata
-from tldb.ir.module import Array, Definition, Facts, Module, Table, dependencies
+from tldb.ir.module import Array, Definition, Facts, Module, Table, dependencies, is_recursive
 
 _ROUNDS = 3  # of a recursion that are followed; later ones cannot be foreseen
 _KEPT_BY_CONDITION = 0.5
@@ -131,9 +131,8 @@ class Estimates:
         return isinstance(self._module.entries.get(name), Table)
 
     def _estimate(self, stratum: Sequence[Definition]) -> None:
-        names = {definition.name for definition in stratum}
         self._sizes |= {definition.name: Size(0, (1,) * definition.arity) for definition in stratum}
-        for _ in range(_ROUNDS + min(len(stratum), _ROUNDS) if names.intersection(stratum[0].reads) else 1):
+        for _ in range(_ROUNDS + min(len(stratum), _ROUNDS) if is_recursive(stratum) else 1):
             for definition in stratum:
                 self._sizes[definition.name] = self._definition(definition)
 

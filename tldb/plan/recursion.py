@@ -22,7 +22,7 @@ from tldb.ir.expr import (
     transform,
 )
 from tldb.ir.graph import postorder
-from tldb.ir.module import Clause, Definition, Signature
+from tldb.ir.module import Clause, Definition, Signature, is_recursive
 from tldb.ir.semiring import OR
 from tldb.plan.steps import Method, Step, delta_name
 from tldb.settings import Settings
@@ -35,7 +35,7 @@ _INCREASING = ("min", "max", "relu", "exp", "float", "floor", "ceil", "sig", "ta
 
 def method_for(stratum: Sequence[Definition], signatures: Mapping[str, Signature]) -> Method:
     names = {definition.name for definition in stratum}
-    if names.isdisjoint(stratum[0].reads):
+    if not is_recursive(stratum):
         return Method.ONCE
     alike = len({(definition.op, signatures[definition.name].value) for definition in stratum}) == 1
     monotone = all(_monotone(clause, names) for definition in stratum for clause in definition.clauses)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tldb.ir.expr import Atom, Expr, Read, as_vars, unique
 from tldb.ir.graph import strata
-from tldb.ir.module import Clause, Definition, Signature, dependencies
+from tldb.ir.module import Clause, Definition, Signature, dependencies, is_recursive
 from tldb.ir.semiring import AVG, OR, SUM, Semiring
 from tldb.ir.types import Type
 from tldb.plan.factoring import Factored, Place, factor
@@ -70,8 +70,8 @@ class Grounder:
                 rules[name] = Definition(name, OR, tuple(clauses))
                 self._signatures[name] = Signature(self._types(definition.name, group))
         for names in strata(dependencies(rules), rules):
-            if set(names).intersection(rules[names[0]].reads):
-                rules |= self._solved([rules[name] for name in names])
+            if is_recursive(stratum := [rules[name] for name in names]):
+                rules |= self._solved(stratum)
             for name in names:
                 self._tables.of[name] = self._tables.listing(self._signatures[name].keys, rules[name].clauses)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,7 +33,8 @@ class Run:
 
     def __init__(self, plan: Plan, session: Session, settings: Settings, measuring: bool = False) -> None:
         self.plan, self.module, self._settings, self._measuring = plan, plan.work.module, settings, measuring
-        self.sql = SqlEngine(self.module, settings, session)
+        readers = Counter(name for step in plan.steps for name in step.reads)
+        self.sql = SqlEngine(self.module, settings, session, [name for name, count in readers.items() if count > 1])
         self.held = {
             name: Keyed.given(entry) for name, entry in self.module.entries.items() if isinstance(entry, Array)
         }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -27,9 +27,9 @@ _MOST_CARRIED = 24  # tables in one statement, beyond which planning it costs mo
 class SqlEngine(Script):
     """A step is run as part of the statement that reads it, so that DuckDB can optimise them together."""
 
-    def __init__(self, module: Module, settings: Settings, session: Session) -> None:
+    def __init__(self, module: Module, settings: Settings, session: Session, shared: Collection[str]) -> None:
         super().__init__(module, settings, session.locate)
-        self.session = session
+        self.session, self._shared = session, shared  # what several steps read
 
     def add(self, step: Step) -> None:
         carried = [self.pending[table].step for table in self.carried(self.tables(step.reads))]
@@ -50,8 +50,9 @@ class SqlEngine(Script):
     def store(self, names: Sequence[str]) -> None:
         """Compute these now, for whatever reads them later."""
         wanted = self.tables(names)
+        shared = set(self.tables(name for name in self._shared if name in self._relations))
         for table in self.carried(wanted):
-            if table in wanted:
+            if table in wanted or table in shared:
                 self._store(table)
 
     def arrow(self, query: Sql, reads: Sequence[str]) -> pa.Table:
