@@ -87,6 +87,8 @@ class TableBinder:
 
     def _hint(self, atom: Atom) -> str:
         names = self._catalog.names
+        if atom.name == "Example":
+            return "`predict` supplies a model's examples; to run it as a plain program, give it a table of that name"
         close = suggestion(atom.name, [*names, *self._symbols.defined]) or function_hint(atom.name)
         return close or (f"the tables are {listing(sorted(names))}" if names else "no data source has any table")
 

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from tldb.induction.task import KINDS
+from tldb.induction.task import KINDS, MOST_DEPTH
 from tldb.settings import ENGINES, PRECISIONS
 from tldb.version import __version__
 
@@ -21,7 +21,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
     _model_commands(commands)
     _program_commands(commands)
-    arguments = parser.parse_args(argv)
+    arguments, rest = parser.parse_known_args(argv)
+    if arguments.command == "why" and arguments.fact is None and rest and not rest[0].startswith("-"):
+        arguments.fact = rest.pop(0)  # argparse gives up on an optional argument once it has passed an option
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if problem := _wrong_combination(arguments):
         commands.choices[arguments.command].error(problem)
     return arguments
@@ -32,7 +36,9 @@ def _wrong_combination(arguments: argparse.Namespace) -> str | None:
         return "give one FACT, or --rows"
     if arguments.command == "learn" and not arguments.refit:
         given, built = (arguments.examples, arguments.target), (arguments.for_, arguments.predict, arguments.within)
-        if not ((all(given) and not any(built[:2])) or (all(built) and not any(given))):
+        if not (
+            (all(given) and not any((*built[:2], arguments.where, arguments.every))) or (all(built) and not any(given))
+        ):
             return "give --examples with --target, or --for with --predict and --within, or --refit"
     if getattr(arguments, "format", None) == "table" and getattr(arguments, "out", None):
         return "--format table is for the terminal, and cannot go with --out"
@@ -79,7 +85,13 @@ def _model_commands(commands: Any) -> None:
     add("--ignore", action="append", metavar="TABLE.COLUMN", help="never use this column, or this table")
     add("--admit", action="append", metavar="TABLE.COLUMN", help="use this column though it seems to leak")
     add("--rules", metavar="FILE", help="background rules, whose relations are used like tables")
-    add("--depth", type=_at_least(0), metavar="N", help="the most hops from an entity (default: 3)")
+    add(
+        "--depth",
+        type=int,
+        choices=range(MOST_DEPTH + 1),
+        metavar="N",
+        help="the most hops from an entity (default: 3)",
+    )
     add("--max-rules", type=_at_least(1), metavar="N", help="default: 50")
     add("--refit", metavar="MODEL", help="keep this model's rules, and fit their weights anew")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: on a terminal")

@@ -43,6 +43,8 @@ def given_examples(
 ) -> Examples:
     stored, rows, notes = stored_name(given, session), read_rows(given, session, MOST_READ), []
     target = find_column(target, rows.column_names, "the examples have")
+    if not len(rows):
+        raise Error("there are no examples: the table has no rows")
     if time:
         time = find_column(time, rows.column_names, "the examples have")
         rows = rows.set_column(rows.column_names.index(time), time, as_time(rows[time], time))
@@ -54,6 +56,10 @@ def given_examples(
     elif not time and table.doubt:
         raise Error(
             f"the examples may have a time: {table.doubt}", hint="name it with `time`, or leave that column out"
+        )
+    if target == time or any(target in link.columns for link in table.links) or (target,) == table.key:
+        raise Error(
+            f"the target `{target}` is the examples' {'time' if target == time else 'key'}, which is never predicted"
         )
     roles = {name: "unused" if name in (target, *ignored) else role for name, role in table.roles.items()}
     attributes = [name for name, role in roles.items() if role in ("number", "category", "time") and name != time]
@@ -70,7 +76,7 @@ def given_examples(
     starts = [path[0].source for path in Graph(usable, table, time, own_table=own_table).paths(2) if path]
     linking = [name for name in roles if name != time and any(name in source for source in starts)]
     if not linking and (not attributes or (others and not own_table)):
-        hint = "name a column after the key that it holds, as in `customer_id`; `tldb schema` shows the keys"
+        hint = "a column must be named like a key that `tldb schema` shows, and hold values that occur in that key"
         raise Error(f"no link leads from the examples ({listing(roles)}) to any table", hint=hint)
 
     columns = [*linking, *filter(None, [time]), *(name for name in attributes if name not in linking)]

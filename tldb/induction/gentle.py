@@ -12,16 +12,18 @@ _RATE = 0.12
 _STEPS = 8  # between two shortlists
 _MOST_PASSES = 30
 _DISCOUNT = np.array([0, 1, 0.4, 0.28])  # longer rules are the best of far more, so more of their gain is chance
-_LEAST_GAIN = 1.0  # in log likelihood
+# A step must gain this share of what is explained so far, though always 1 in log likelihood and never more than 6.
+_WORTH_READING, _LEAST_GAIN = 0.008, (1.0, 6.0)
 
 
 def gentle_rules(search: Search, most: int) -> Iterator[Rules]:
     """Ever larger sets of at most so many rules, the priors included."""
     objective, weights = search.objective, search.rules.by_term
-    priors = search.rules.terms[: search.priors]
+    priors, unexplained = search.rules.terms[: search.priors], objective.loss(search.scores())
     for _ in range(_MOST_PASSES):
         scores = search.scores()
-        least = _LEAST_GAIN * objective.noise(scores)
+        noise = objective.noise(scores)
+        least = np.clip(_WORTH_READING * (unexplained - objective.loss(scores)), *np.multiply(_LEAST_GAIN, noise))
         if not (terms := [*search.rules.terms[search.priors :], *search.shortlist(least)]):
             return
         matrix, outputs = search.matrix(terms)

@@ -20,7 +20,7 @@ from tldb.induction.asking import ask, element, elements
 from tldb.induction.bodies import TIME, Body, Row
 from tldb.induction.paths import Graph, Path, turn
 from tldb.induction.questions import Question, follow
-from tldb.induction.rows import example_rows, find_column, with_values
+from tldb.induction.rows import example_rows, find_column
 from tldb.induction.sampling import fitting_sample
 from tldb.induction.setting import hide_later
 from tldb.induction.task import EXAMPLE, Task
@@ -104,9 +104,9 @@ def population_at(job: Job, task: Task, times: Sequence[Any]) -> pa.Table:
 
 
 def labelled(job: Job, task: Task, rows: pa.Table) -> pa.Table:
-    """The rows with their targets, but for those that have none, such as the mean of no orders."""
+    """The rows with their targets. That is NULL where it has no value, as the mean of no orders has not."""
     (labels,) = elements(job, example_rows(rows, task, job.session), [element(LABEL, task.keys)])
-    return with_values(rows.append_column(task.target, labels), [task.target])
+    return rows.append_column(task.target, labels)
 
 
 def outcome_span(job: Job) -> tuple[np.datetime64, np.datetime64]:

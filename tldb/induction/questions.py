@@ -34,6 +34,8 @@ class Question:
         if [token.kind for token in found].count("end") != 1:
             raise Error(f"{option} takes one expression, such as `count(orders) == 0`")
         self._cursor = Cursor(text, found)
+        if found[-2].kind not in ("name", "quoted", "number", "text", ")", "null", "true", "false"):
+            raise Error("the expression is not complete", Span(text, found[-2].start, found[-2].end))
         self.lines: list[str] = []
         self.paths: list[Path] = []
         self._names: list[str] = []

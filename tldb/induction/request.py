@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tldb.data.session import Session
 from tldb.discovery.model import Schema
-from tldb.errors import Error, Text
+from tldb.errors import Error, Text, counted, listing
 from tldb.induction import population, setting
 from tldb.induction.asking import job_for
 from tldb.induction.background import with_background
@@ -20,16 +20,16 @@ from tldb.induction.features import Definitions
 from tldb.induction.header import with_header
 from tldb.induction.learner import Learner, Limits, Report
 from tldb.induction.paths import Graph
-from tldb.induction.rows import find_column, read_rows, stored_name, task_kind, with_values
+from tldb.induction.rows import as_time, find_column, read_rows, stored_name, task_kind, with_values
 from tldb.induction.sampling import fitting_sample, search_sample
-from tldb.induction.task import EXAMPLE, KINDS, PREDICTION, Task, task_of
+from tldb.induction.task import EXAMPLE, KINDS, MOST_DEPTH, MOST_RULES, PREDICTION, Task, task_of
 from tldb.induction.weights import refitted
 from tldb.induction.wording import duration, fresh
 from tldb.ir.expr import Duration
 from tldb.ir.printer import show_value
 from tldb.settings import check_choice, check_count
 
-MOST_DEPTH, MOST_RULES = 4, 200
+_REFIT_OPTIONS = ("examples", "target", "time", "until", "seed")
 _USUAL_WINDOW = Duration(30, "d")
 
 
@@ -116,6 +116,13 @@ def learn_model(session: Session, request: Request, report: Report) -> str:
 def refit_model(session: Session, model: Text, request: Request) -> str:
     """The same rules with the weights that suit other examples, or the database as it is now."""
     task = task_of(model)
+    plain = Request()
+    if unused := [
+        name
+        for name, value in vars(request).items()
+        if name not in _REFIT_OPTIONS and value is not getattr(plain, name)
+    ]:
+        raise Error(f"refitting keeps the model's task and rules, so it takes no {listing(unused)}")
     until = None if request.until is None else setting.moment(request.until, "until")
     if request.examples is None and task.every:
         rows = population.past_examples(job_for(model.content, session, model.name), task, request.seed, until)
@@ -127,8 +134,8 @@ def refit_model(session: Session, model: Text, request: Request) -> str:
         rows = read_rows(task.table if request.examples is None else request.examples, session, MOST_READ)
         renamed = {request.target or task.target: task.target, **({request.time: task.time} if request.time else {})}
         renamed = {find_column(old, rows.column_names, "the examples have"): new for old, new in renamed.items()}
-        rows = with_values(rows.rename_columns(renamed), [task.target])
-    rows = _known_by(rows, task, until)
+        rows = rows.rename_columns(renamed)
+    rows = _known_by(with_values(rows, [task.target]), task, until)
     task_kind(rows[task.target], task.target, task.kind)
     text = with_header(model.content, task, None, rows, [])
     return refitted(Text(model.name, text), task, fitting_sample(rows, request.seed), session)
@@ -169,7 +176,12 @@ def _built(session: Session, schema: Schema, request: Request, until: datetime.d
         _graph(session, schema, examples), str(request.predict), within, request.where
     )
     job = job_for(examples.rules, session, "<task>")
-    examples.rows = rows = population.past_examples(job, task, request.seed, until, table.distinct[keys[0]])
+    everyone = population.past_examples(job, task, request.seed, until, table.distinct[keys[0]])
+    examples.rows = rows = with_values(everyone, [task.target])
+    if len(rows) < len(everyone):
+        examples.notes.append(
+            f"left out: {counted(len(everyone) - len(rows), 'example')} whose window gives the target no value"
+        )
     kind, classes = task_kind(rows[task.target], str(request.predict), request.task)
     texts = [name for name in keys if pa.types.is_string(rows[name].type)]
     examples.task = replace(task, kind=kind, classes=classes, texts=texts)
@@ -187,7 +199,12 @@ def _known_by(rows: pa.Table, task: Task, until: datetime.datetime | None) -> pa
         return rows
     last: np.datetime64 = np.datetime64(until, "us")
     last = population.shifted(last, duration(task.within, "within"), -1) if task.within else last
-    return rows.filter(rows[find_column(task.time, rows.column_names, "the examples have")].to_numpy() <= last)
+    known = rows.filter(
+        as_time(rows[find_column(task.time, rows.column_names, "the examples have")], task.time).to_numpy() <= last
+    )
+    if not len(known):
+        raise Error(f"no example is known by {until}, the date that `until` gives")
+    return known
 
 
 def _usable_tables(schema: Schema, examples: Examples, with_labels: bool) -> Schema:

@@ -39,7 +39,12 @@ class Search:
         self.priors, examples = objective.targets.shape
         self.features, self.objective, self.used = features, objective, slice(examples)
         self._basis = basis
-        self._least = max(5, min(examples // 40, 30))  # examples for and against a rule
+        rarest = (
+            examples
+            if objective.kind == "number"
+            else int(min(objective.targets.sum(1).min(), (1 - objective.targets).sum()))
+        )
+        self._least = max(5, min(examples // 40, rarest // 4, 30))  # examples for and against a rule
         self._values: dict[Term, np.ndarray] = {}
         self._tried: dict[Term, int] = {}
         self.rules = self.fitted([Term(output=k) for k in range(self.priors)], {})
@@ -85,13 +90,13 @@ class Search:
         for term, test in [(rule, part) for rule in rules.terms for part in rule.tests]:
             rest = term.without(test)
             opposite = rest.extended(test.opposite)
-            if term not in weights or rest not in weights or opposite in weights:
+            if term not in weights or rest not in weights:
                 continue
             (own, other, both), _ = self.matrix([term, opposite, rest])
             simpler = abs(weights[rest] + weights[term]) < abs(weights[rest]) if rest.parts else other.sum() < own.sum()
             if simpler and np.array_equal(own + other, both):
                 weights[rest] += weights[term]
-                weights[opposite] = -weights.pop(term)
+                weights[opposite] = weights.get(opposite, 0) - weights.pop(term)
         return replace(rules, terms=tuple(weights), weights=np.array(list(weights.values())))
 
     def _best(self, gains: np.ndarray, parents: Sequence[Term]) -> list[Term]:

@@ -28,6 +28,7 @@ def sharp_rules(search: Search, most: int) -> Iterator[Rules]:
         for term in added:
             _sharpen(search, term)
         search.rules = search.turned_around(search.rules)
+        _shorten(search)
         _drop_redundant(search)
         yield search.rules
 
@@ -75,6 +76,22 @@ def _sharper(search: Search, term: Term, test: Test) -> Term:
     costs = below[:-1] if test.operator == "<" else below[-1] - below[:-1]
     clearly = costs.min() < costs[np.searchsorted(cuts, test.value)] - _CLEARLY_BETTER
     return rest.extended(replace(test, value=cuts[costs.argmin()].item())) if clearly else term
+
+
+def _shorten(search: Search) -> None:
+    """Drop each test that later rules have made needless."""
+
+    def loss(rules: Rules) -> float:
+        return search.objective.loss(search.objective.scores(*search.matrix(rules.terms), rules.weights))
+
+    for term in [term for term in search.rules.terms if len(term.parts) > 1]:
+        weights = search.rules.by_term
+        allowed = loss(search.rules) + _CLEARLY_BETTER * search.objective.noise(search.scores())
+        for rest in (rest for rest in map(term.without, term.tests) if rest not in weights):
+            shorter = search.fitted([rest if old == term else old for old in weights], weights | {rest: weights[term]})
+            if loss(shorter) < allowed:
+                search.rules = shorter
+                break
 
 
 def significance(search: Search) -> np.ndarray:

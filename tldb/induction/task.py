@@ -11,6 +11,7 @@ from tldb.errors import Error, Text
 
 EXAMPLE, SCORE, PREDICTION = "Example", "Score", "Prediction"
 ROW = "row"
+MOST_DEPTH, MOST_RULES = 4, 200
 KINDS = ("binary", "classes", "number")
 
 _LINE = re.compile(r"^# task: (.*?)\r?$", re.M)
