@@ -9,6 +9,7 @@ from typing import Any
 
 from tldb.data.database import session_on
 from tldb.errors import Text
+from tldb.induction.task import MODEL_NAMES
 from tldb.program import Program, load
 
 Names = str | Iterable[str] | None
@@ -48,6 +49,7 @@ def learn(
     from tldb.induction.request import Request, learn_model, refit_model
 
     with session_on(db) as session:
+        session.make_room(MODEL_NAMES)
         if refit is None:
             return Program(learn_model(session, Request(**options), _reporter(progress)), "<model>")
         model = refit if isinstance(refit, Program) else load(refit)

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from tldb.analysis.resolve import Resolved
 from tldb.data.database import Database, connect, session_on
-from tldb.data.output import FilePath, format_of, replacing
+from tldb.data.output import FilePath, format_of, read_text, replacing
 from tldb.errors import Error, Text, listing, suggestion
-from tldb.induction.task import has_task, task_of
+from tldb.induction.task import MODEL_NAMES, has_task, task_of
 from tldb.ir.module import Array, Definition
 from tldb.plan.explain import explain
 from tldb.result import Predictions, Result
@@ -269,6 +269,7 @@ class Program:
         self, db: Any, settings: Settings, database: Database | None = None, parameters: Parameters | None = None
     ) -> Iterator[Job]:
         with session_on(db, database) as session, _within_limits():
+            session.make_room(MODEL_NAMES if has_task(self._text) else ())
             yield Job(self._resolved, session, settings, parameters or Parameters(self._stored))
 
     def _answer(self, query: str | None, default: str | None = None) -> Definition:
@@ -299,13 +300,7 @@ class Program:
 
 def load(path: FilePath) -> Program:
     """Read a program, or a saved model."""
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise Error(f"{path} is not UTF-8 text", hint="save it with that encoding") from error
-    return object.__new__(Program)._read(Text(str(path), text), Path(path).resolve().parent)
+    return object.__new__(Program)._read(Text(str(path), read_text(path)), Path(path).resolve().parent)
 
 
 @contextmanager
@@ -314,3 +309,7 @@ def _within_limits() -> Iterator[None]:
         yield
     except RecursionError:
         raise Error("an expression is nested too deeply", hint="give its parts names of their own") from None
+    except pa.ArrowNotImplementedError as error:
+        raise Error(
+            f"keys of this type cannot index an array: {error}", hint="convert them, as with `days(…)`"
+        ) from error

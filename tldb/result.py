@@ -62,7 +62,9 @@ class Result:
         return self.arrow().to_pandas()
 
     def pl(self) -> polars.DataFrame:
-        return _required("polars").DataFrame(self.arrow())
+        _required("polars")
+        with scratch() as connection:  # which knows how to hand over durations
+            return connection.from_arrow(self.arrow()).pl()
 
     def item(self) -> Any:
         """The one value of a scalar, or whether a query without variables holds."""
@@ -116,7 +118,12 @@ class Result:
         domains = self._axes() if self._signature.value and self._signature.keys else ()
         listed = [column.combine_chunks() for column in self._rows.columns[: len(self._signature.keys)]]
         merged = [pa.concat_arrays([own, keys.cast(own.type)]) for own, keys in zip(listed, domains)] or listed
-        return [keys.unique().sort() for keys in merged]
+        try:
+            return [keys.unique().sort() for keys in merged]
+        except pa.ArrowNotImplementedError as error:
+            raise Error(
+                f"keys of this type cannot index an array: {error}", hint="use `arrow`, `df` or `pl`"
+            ) from error
 
 
 class Predictions(Result):

@@ -27,6 +27,8 @@ class Settings:
         check_choice("engine", self.engine, ENGINES)
         check_choice("precision", self.precision, PRECISIONS)
         check_count("seed", self.seed, least=0)
+        if self.seed >= 2**32:
+            raise Error(f"seed must be less than 2^32, not {self.seed}")
         if self.tolerance is not None:
             check_positive("tolerance", self.tolerance)
         if self.max_rounds is not None:

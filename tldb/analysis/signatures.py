@@ -71,7 +71,7 @@ def _value_type(definition: Definition, clause: Clause, typing: Typing) -> Type:
     if definition.op is not SUM or type_.numeric:
         return typing.combined(definition.op, clause.value)
     if clause.body or len(definition.clauses) > 1:
-        hint = "use `min=` or `max=` to pick one value, or a rule to list them all"
+        hint = type_.doubt or "use `min=` or `max=` to pick one value, or a rule to list them all"
         raise Error(f"`=` sums its matches, but this is {type_}", clause.value.span, hint)
     return type_
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from tldb.analysis.names import function_hint
+from tldb.analysis.resolve import ANSWER
 from tldb.analysis.symbols import Symbols
 from tldb.errors import Error, counted, listing, suggestion
 from tldb.ir.expr import Atom, Call, Expr, Wildcard, as_vars, transform, walk
@@ -86,7 +87,7 @@ class TableBinder:
         return self.tables[found[0]]
 
     def _hint(self, atom: Atom) -> str:
-        names = self._catalog.names
+        names = [name for name in self._catalog.names if not name.startswith(ANSWER)]
         if atom.name == "Example":
             return "`predict` supplies a model's examples; to run it as a plain program, give it a table of that name"
         close = suggestion(atom.name, [*names, *self._symbols.defined]) or function_hint(atom.name)

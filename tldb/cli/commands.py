@@ -24,8 +24,8 @@ _TERMINAL_ROWS = 100
 def _run(database: tldb.Database, arguments: argparse.Namespace) -> None:
     program = tldb.load(arguments.program)
     queries, options = _queries(program, arguments), _options(arguments)
-    if arguments.out and len(queries) > 1:
-        raise tldb.Error(f"--out takes one answer, but there are {len(queries)} queries", hint="pick one with --query")
+    if len(queries) > 1 and (arguments.out or (arguments.format in ("csv", "json") and not arguments.count)):
+        raise tldb.Error(f"a file holds one answer, but there are {len(queries)} queries", hint="pick one with --query")
     if arguments.out:
         rows = program.write(queries[0], database, arguments.out, arguments.format, **options)
         if arguments.count:

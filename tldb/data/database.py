@@ -22,6 +22,7 @@ _LIST_TABLES = """
         SELECT database_name, schema_name, table_name FROM duckdb_tables() WHERE NOT internal
         UNION ALL SELECT database_name, schema_name, view_name FROM duckdb_views() WHERE NOT internal
     )"""
+_OPENING_HINT = "if this process has it open, pass that connection instead; SQLite files are not supported"
 # A connection that the user owns serves one query at a time, whichever Database it was handed to.
 _BORROWED = threading.RLock()
 
@@ -89,7 +90,7 @@ class Database:
                 connection = new_connection()
                 for number, file in enumerate(self._files):
                     path = trees.render(trees.literal(str(file.path)))
-                    with explained(f"cannot open {file.path} as a DuckDB database"):
+                    with explained(f"cannot open {file.path} as a DuckDB database", _OPENING_HINT):
                         connection.execute(f"ATTACH {path} AS source{number} (TYPE duckdb, READ_ONLY)")
                 self._connection = connection
             return self._connection
@@ -114,13 +115,14 @@ class Database:
         return Opened(path, self._counts[path], public=public)
 
     def _open_frame(self, session: Session, frame: Frame) -> Opened:
-        return Opened(session.register(frame.arrow()), self._counts[frame])
+        return Opened(session.register(frame.arrow(), f"cannot read the table `{frame.name}`"), self._counts[frame])
 
     def _open_file(self, session: Session, file: TableFile) -> Opened:
         with self._lock, explained(f"cannot read {file.path}"):
             version = file.version
             if file not in self._loaded or self._loaded[file][0] != version:
-                self._loaded[file] = version, Opened(file.load(session.connection), Counts(), untyped=file.is_text)
+                path, types = file.load(session.connection)
+                self._loaded[file] = version, Opened(path, Counts(), types)
             return self._loaded[file][1]
 
 

@@ -25,6 +25,10 @@ class DatabaseError(Error):
         causes = (duckdb.DataError, duckdb.InvalidInputException)
         return isinstance(self.__cause__, causes)
 
+    @property
+    def out_of_memory(self) -> bool:
+        return isinstance(self.__cause__, duckdb.OutOfMemoryException)
+
     def blaming(self, definition: Definition) -> Error:
         reason = self.message.split(" Error: ", 1)[-1]
         if reason.startswith("Overflow") or "out of range for the destination type INT" in reason:
@@ -54,15 +58,15 @@ def scratch() -> Iterator[Connection]:
 
 
 @contextmanager
-def explained(doing: str = "") -> Iterator[None]:
+def explained(doing: str = "", hint: str | None = None) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
         if isinstance(error.__cause__, KeyboardInterrupt) or isinstance(error, duckdb.InterruptException):
             raise KeyboardInterrupt from None
         # What follows the first paragraph is about generated SQL, and about options that the user cannot set.
-        message = re.split(r"\n\s*\n|\nPossible |\nLINE ", str(error))[0].strip()
-        raise DatabaseError(f"{doing}: {message}" if doing else message) from error
+        message = re.split(r"\n\s*\n|\nPossible |\nLINE |\nThe search space", str(error))[0].strip()
+        raise DatabaseError(f"{doing}: {message}" if doing else message, hint=hint) from error
 
 
 def unique_suffix() -> str:

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Reading text files, and writing files that appear whole or not at all."""
 
 from __future__ import annotations
 
@@ -24,10 +24,25 @@ _FORMATS = {
 }
 
 
+def as_path(path: FilePath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"expected the path of a file, not a {type(path).__name__}")
+    return Path(path)
+
+
+def read_text(path: FilePath) -> str:
+    try:
+        return as_path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise Error(f"{path} is not UTF-8 text", hint="save it with that encoding") from error
+
+
 def format_of(path: FilePath, given: str | None) -> str:
     if given is not None:
         check_choice("the format of a file", given, tuple(_FORMATS))
-    elif (given := Path(path).suffix.lower().lstrip(".")) not in _FORMATS:
+    elif (given := as_path(path).suffix.lower().lstrip(".")) not in _FORMATS:
         raise Error(f"cannot tell the format of {path}", hint=f"end its name in one of {listing(_FORMATS)}")
     return given
 
@@ -38,10 +53,10 @@ def copy_statement(query: trees.Sql, path: Path, format_: str) -> str:
 
 def check_writable(path: FilePath) -> Path:
     """The file that a path stands for, if it can be written. Called before long work, too."""
-    target = Path(path).expanduser().resolve()
+    target = as_path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise Error(f"cannot write {path}: there is no folder {target.parent}")
-    if target.exists() and not target.is_file():
+    if os.path.exists(path) and not os.path.isfile(path):
         raise Error(f"cannot write {path}: it is not a plain file")
     return target
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 from tldb.data.duck import Connection, explained, unique_suffix
 from tldb.data.statistics import Counts
 from tldb.errors import Error
-from tldb.ir import types
 from tldb.ir.module import Table
+from tldb.ir.types import Type, from_sql
 from tldb.sql import trees
 
 _BYTES = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
@@ -24,7 +24,7 @@ _BYTES = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 class Opened:
     path: tuple[str, ...]
     counts: Counts
-    untyped: bool = False  # the source states no types, so a column without values has none
+    types: tuple[Type, ...] = ()  # where more is known of them than DuckDB states
     public: tuple[str, ...] = ()  # the parts of its name, if it has several
 
 
@@ -58,6 +58,11 @@ class Session:
         for known in (self._tables, self._rows):
             known.pop(name, None)
 
+    def make_room(self, names: Collection[str]) -> None:
+        """Spell the tables that have one of these names in lower case. Programs find them either way."""
+        for name in self._offers.keys() & set(names):
+            self._offers.setdefault(name.lower(), self._offers.pop(name))
+
     def origin(self, name: str) -> str:
         return self._offers[name][0][1]
 
@@ -72,11 +77,8 @@ class Session:
                 raise Error(f"there are two tables named `{name}`: {origin}, and {others[0][1]}")
             self._opened[name] = opened = opener()
             described = self.fetch(f"DESCRIBE {trees.render(trees.table(*opened.path))}", f"cannot read `{name}`")
-            columns, kinds = [row[0] for row in described], [types.from_sql(row[1]) for row in described]
-            if opened.untyped:
-                kinds = [
-                    kind if held else types.UNKNOWN for kind, held in zip(kinds, self._has_values(opened, columns))
-                ]
+            columns, kinds = [row[0] for row in described], [from_sql(row[1]) for row in described]
+            kinds = list(opened.types or kinds)
             if any("ZONE" in kind.sql or "TZ" in kind.sql for kind in kinds):
                 self._use_utc()
             self._tables[name] = Table(name, tuple(columns), tuple(kinds))
@@ -115,9 +117,9 @@ class Session:
         with explained():
             return self.connection.sql(trees.render(query)).to_arrow_table()
 
-    def register(self, table: pa.Table) -> tuple[str, ...]:
+    def register(self, table: pa.Table, doing: str = "") -> tuple[str, ...]:
         name = f"tldb_{unique_suffix()}"
-        with explained():
+        with explained(doing):
             self.connection.register(name, table)
         self._undo.append(lambda: self.connection.unregister(name))
         return ("temp", "main", name)
@@ -132,10 +134,6 @@ class Session:
         while self._undo:
             with suppress(duckdb.Error):  # a failed transaction of the user's takes its tables with it
                 self._undo.pop()()
-
-    def _has_values(self, opened: Opened, columns: list[str]) -> tuple[Any, ...]:
-        counts = [trees.template("COUNT(c)", c=trees.column(column)) for column in columns]
-        return self.fetch(trees.select(counts, trees.table(*opened.path)))[0]
 
     def _use_utc(self) -> None:
         """Dates and hours of zoned timestamps must not depend on where a program runs."""

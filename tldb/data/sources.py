@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,18 +25,32 @@ class Frame:
         ):
             kinds = "a file, an Arrow table, a pandas or polars frame, or a dict of columns"
             raise Error(f"the table `{name}` is a {type(frame).__name__}, but must be {kinds}")
-        self._name, self._frame = name, frame
+        self.name, self._frame = name, frame
 
     def arrow(self) -> pa.Table:
         frame = self._frame
         try:
             if hasattr(frame, "reset_index"):
-                return pa.Table.from_pandas(frame.reset_index(drop=None in frame.index.names), preserve_index=False)
+                return _from_pandas(frame)
             if isinstance(frame, pa.RecordBatchReader):  # it can be read only once
                 self._frame = frame = frame.read_all()
             return frame if isinstance(frame, pa.Table) else pa.table(getattr(frame, "collect", lambda: frame)())
         except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
-            raise Error(f"cannot read the table `{self._name}`: {'; '.join(map(str, error.args))}") from error
+            raise Error(f"cannot read the table `{self.name}`: {'; '.join(map(str, error.args))}") from error
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """A named index counts as columns. A column of mixed Python objects, or of periods, becomes text."""
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    frame = frame.reset_index(drop=any(name is None or name in frame.columns for name in frame.index.names))
+
+    def converted(values: Any) -> pa.Array:
+        with suppress(pa.ArrowException):
+            if not isinstance((array := pa.array(values)).type, pa.BaseExtensionType):
+                return array.cast(pa.float32()) if pa.types.is_float16(array.type) else array
+        return pa.array(values.map(str, na_action="ignore").astype(object), pa.string(), from_pandas=True)
+
+    return pa.table([converted(values) for _, values in frame.items()], list(map(str, frame.columns)))
 
 
 @dataclass(frozen=True)

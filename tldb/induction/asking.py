@@ -20,7 +20,7 @@ from tldb.syntax.parser import parse, parse_query
 from tldb.syntax.statements import Elements, TensorLiteral
 from tldb.training.parameters import Parameters
 
-_ROWS = "tldb rows"
+_ROWS = "?rows"
 
 
 def job_for(

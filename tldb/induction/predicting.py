@@ -36,6 +36,10 @@ def chosen_rows(job: Job, task: Task, rows: Any, at: Any, until: Any) -> pa.Tabl
     if given is not None:
         return given
     found = population.population_at(job, task, [setting.moment(at, "at")])
+    if not len(found):
+        raise Error(
+            f"the model's population is empty at {at}", hint="it is the entities that were active shortly before"
+        )
     return found.sort_by([(key, "ascending") for key in task.keys])
 
 
@@ -80,6 +84,8 @@ def predictions(job: Job, task: Task, rows: pa.Table, until: Any, utilities: Any
 
 def evaluation(job: Job, task: Task, rows: pa.Table, built: bool, until: Any, k: int | None) -> Evaluation:
     """On rows that have the target, or that the model labels itself."""
+    if built and not task.every:
+        raise Error("this model learned from given examples, so it cannot label any itself", hint="give it `examples`")
     if task.every and (built or task.target not in rows.column_names):
         times = example_rows(rows, task, job.session)[task.time].to_numpy()
         end = population.outcome_span(job)[1]

@@ -104,7 +104,7 @@ def learn_model(session: Session, request: Request, report: Report) -> str:
     sections = [
         rules,
         background and f"# Background rules\n{background}",
-        examples.rules and f"# Who is predicted, and their labels\n{examples.rules}",
+        examples.rules and f"# Who is predicted{', and their labels' if task.every else ''}\n{examples.rules}",
     ]
     text = with_header("\n\n".join([*filter(None, sections), f"{PREDICTION}?\n"]), task, usable, examples.rows, notes)
     report("fitting the weights")
@@ -210,7 +210,10 @@ def _known_by(rows: pa.Table, task: Task, until: datetime.datetime | None) -> pa
 def _usable_tables(schema: Schema, examples: Examples, with_labels: bool) -> Schema:
     """Without tables whose rows may be dated in a way that is not understood, since all of them would be visible."""
     doubtful = {name: table.doubt for name, table in schema.items() if table.doubt and examples.task.time}
-    examples.notes += [f"left out: the table {name}, since {why}" for name, why in doubtful.items()]
+    examples.notes += [
+        f"left out: the table {name}, since {why}; convert it to timestamps, or give a schema"
+        for name, why in doubtful.items()
+    ]
     usable = {name: table for name, table in schema.items() if name not in doubtful and name not in examples.unused}
     for name in examples.unused:
         if with_labels and (table := schema[name]).time:  # of past examples, only the closed targets are known

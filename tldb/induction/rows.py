@@ -113,6 +113,8 @@ def example_rows(given: pa.Table, task: Task, session: Session) -> pa.Table:
             columns[name] = column.cast(pa.string())
         elif name == task.time:
             columns[name] = as_time(column, name, task.whole_days)
+        elif pa.types.is_string(column.type):
+            raise Error(f"`{name}` is text in these rows, but was not in the examples that the model learned from")
     rows = numbered(pa.table(columns), ROW) if task.numbered else pa.table(columns)
     session.put(EXAMPLE, rows)
     if not task.numbered:

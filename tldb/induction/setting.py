@@ -6,10 +6,10 @@ import datetime
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from tldb.analysis.tables import matching
+from tldb.data.output import read_text
 from tldb.data.session import Session
 from tldb.discovery.discover import discover
 from tldb.discovery.model import Schema
@@ -29,12 +29,7 @@ def text_or_file(given: Any, default_name: str) -> tuple[str, str]:
     """The text and its name, for an option that takes a path or, if it has several lines or a `:-`, the text itself."""
     if not isinstance(given, os.PathLike) and (not isinstance(given, str) or "\n" in given or ":-" in given):
         return str(given), default_name
-    try:
-        return Path(given).read_text(encoding="utf-8-sig"), str(given)
-    except OSError as error:
-        raise Error(f"cannot read {given}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise Error(f"{given} is not UTF-8 text", hint="save it with that encoding") from error
+    return read_text(given), str(given)
 
 
 def find_table(name: str, known: Iterable[str]) -> str:

@@ -165,5 +165,5 @@ def _comment(weight: float, values: np.ndarray, prior: bool, kind: str) -> str:
     support = f"{share:.0f}% of examples" if share >= 1 or not share else f"{share:.1g}% of examples"
     low, high = values.min(), values.max()
     if len(np.unique(values[values != 0])) < 2:
-        return f"{support}; {name}{effect(weight * (high or low))}"
+        return support if kind == "number" else f"{support}; {name}{effect(weight * (high or low))}"
     return f"{support}; {name}from {effect(weight * low)} to {effect(weight * high)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,25 +59,34 @@ class Writer:
         features = [self._features[part.feature] for part in term.parts]
         needed = [key for feature in features for key in self._definitions.keys(feature.path) if feature.path]
         needed += [feature.column.name for feature in features if feature.column and not feature.path]
-        needed += [str(self._task.time) for feature in features if not feature.path and self._task.time]
+        needed += [str(self._task.time) for feature in features if not feature.path and self._reads_time(feature)]
         body = Body(self._graph, self._definitions.example(needed), self._definitions.variables.values())
         entities: dict[object, Row] = {}
         for test in term.tests:
             body.tests += self._test(test, term, body, entities)
         value = repr(float(weight))
         if ramp := term.ramp:
-            bounded = f"min(max({self._quantity(ramp, body, entities)}, {ramp.low}), {ramp.high})"
+            quantity = self._quantity(ramp, body, entities)
+            counts = self._features[ramp.feature].aggregate in ("count", "distinct") and ramp.low <= 0
+            bounded = f"min({quantity if counts else f'max({quantity}, {ramp.low})'}, {ramp.high})"
             centred = f"({bounded} {'-' if ramp.centre > 0 else '+'} {abs(ramp.centre)})" if ramp.centre else bounded
             value = f"{float(weight / (ramp.high - ramp.low))!r} {centred}"
         output = f", {show_value(self._task.classes[term.output])}" if self._task.classes else ""
         return f"{SCORE}[{self._keys}{output}] = {value} :- {body}"
+
+    def _reads_time(self, feature: Feature) -> bool:
+        return feature.column is None or self._graph.examples.roles[feature.column.name] == "time"
 
     def _test(self, test: Test, term: Term, body: Body, entities: dict[object, Row]) -> list[str]:
         feature, categories = self._features[test.feature], self._values[test.feature].categories
         if test.operator in ("null", "known"):
             quantity = self._quantity(test, body, entities, inline=not feature.path)
             return [f"{quantity} is {'null' if test.operator == 'null' else 'not null'}"]
-        value = categories[int(test.value)] if categories is not None else rounded(test.value, 15)
+        if test.operator == "!=" and len(categories or ()) == 2:
+            test = Test(test.feature, "==", 1 - test.value)
+        whole = bool(np.all(np.nan_to_num(self._values[test.feature].numbers) % 1 == 0))
+        cut = math.ceil(test.value) if whole else rounded(test.value, 15)
+        value = cut if categories is None else categories[int(test.value)]
         constant = show_value(value if isinstance(value, str | int) else float(value))
         alone = sum(part.feature == test.feature for part in term.parts) == 1
         if test.operator == "==" and alone and feature.column and self._graph.is_own_entity(feature.path):

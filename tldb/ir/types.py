@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tldb.ir.expr import Duration, Scalar
 
@@ -15,6 +15,7 @@ _MOST_DIGITS = 38
 class Type:
     kind: str
     sql: str
+    doubt: str | None = field(default=None, compare=False)  # why text is not the numbers or dates that it looks like
 
     @property
     def numeric(self) -> bool:
@@ -78,7 +79,7 @@ def decimal(scale: int) -> Type:
 
 def loaded(type_: Type) -> Type:
     """The type that a stored column has once it is read: every sort of text is plain, and every float a float64."""
-    return {"text": TEXT, "float": FLOAT}.get(type_.kind, type_)
+    return type_ if type_ == TEXT else {"text": TEXT, "float": FLOAT}.get(type_.kind, type_)
 
 
 def widened(type_: Type) -> Type:
@@ -95,7 +96,7 @@ def common(a: Type, b: Type) -> Type | None:
     a float None
     """
     if a == b or b == UNKNOWN:
-        return a
+        return b if b.doubt else a
     if a == UNKNOWN:
         return b
     if a.numeric and b.numeric:

@@ -63,6 +63,7 @@ class Typing:
 
     def combined(self, op: Semiring, value: Expr) -> Type:
         """The type of several such values, combined by an operator."""
+        self._refuse_doubtful(value)
         if op in (SUM, AVG):
             self._expect(value, "N", f"`{op.name}`")
         return FLOAT if op is AVG else types.widened(self.of(value))
@@ -73,7 +74,11 @@ class Typing:
                 met = types.common(old := self.variables.get(arg.name, UNKNOWN), type_)
                 if met is None:
                     first = _brief(self._origins[arg.name])
-                    raise Error(f"`{arg.name}` is {type_} here, but {old} in `{first}`", arg.span or access.span)
+                    raise Error(
+                        f"`{arg.name}` is {type_} here, but {old} in `{first}`",
+                        arg.span or access.span,
+                        type_.doubt or old.doubt,
+                    )
                 self.variables[arg.name] = met
                 if old == UNKNOWN:
                     self._origins[arg.name] = access
@@ -94,6 +99,7 @@ class Typing:
             case Reduce(name, (body,)):
                 return self.combined(BY_REDUCER[name], body)
             case Window(name, (argument,)):
+                self._refuse_doubtful(argument)
                 self._expect(argument, "A" if name in RANKS else "N", f"`{name}`")
                 return INTEGER if name in RANKS else FLOAT
         assert isinstance(expr, Call)
@@ -103,6 +109,8 @@ class Typing:
         function = FUNCTIONS[expr.name]
         for k, arg in enumerate(expr.args):
             self._expect(arg, function.takes[min(k, len(function.takes) - 1)], f"`{expr.name}`")
+        if expr.name in ("min", "max"):
+            self._refuse_doubtful(*expr.args)
         if function.gives:
             return function.gives
         if "A" not in function.takes:
@@ -111,6 +119,8 @@ class Typing:
 
     def _operator(self, expr: Call) -> Type:
         name, args = expr.name, expr.args
+        if name in ("<", "<=", ">", ">=", "+"):
+            self._refuse_doubtful(*args)
         if name in (*COMPARISONS, "="):
             self.meet(expr, args)
             return BOOLEAN
@@ -161,6 +171,12 @@ class Typing:
 
         return reduce(step, args, UNKNOWN)
 
+    def _refuse_doubtful(self, *exprs: Expr) -> None:
+        """Such text would be ordered by its letters, and so silently not as it was meant."""
+        for expr in (expr for expr in exprs if not is_call(expr, "neg") and self.of(expr).doubt):
+            hint = f"{self.of(expr).doubt}. If it is text, write `text({show(expr)})`"
+            raise Error(f"`{show(expr)}` is text that looks like numbers or dates", expr.span, hint)
+
     def _expect(self, expr: Expr, letter: str, user: str) -> None:
         type_ = self.of(expr)
         fits = {"I": type_.kind == "integer", "T": type_ == TEXT, "D": type_.temporal, "U": type_ == DURATION}
@@ -189,6 +205,8 @@ _DAY_UNITS = ("d", "w", "mo", "y")
 
 
 def _conversion_hint(a: Type, b: Type) -> str | None:
+    if a.doubt or b.doubt:
+        return a.doubt or b.doubt
     if TEXT in (a, b) and (a.temporal or b.temporal):
         return 'make a date of text with `date(…)`, as in date("2020-01-31")'
     if TEXT in (a, b) and (a.numeric or b.numeric):

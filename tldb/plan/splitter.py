@@ -10,6 +10,7 @@ from tldb.ir.graph import strata
 from tldb.ir.module import Definition, Module, dependencies
 from tldb.plan.contraction import Policy
 from tldb.plan.costs import Device
+from tldb.plan.demand import restricted
 from tldb.plan.estimates import Size, Statistics
 from tldb.plan.in_jax import suits_tensors, tensor_steps
 from tldb.plan.in_sql import sql_step, sql_step_seconds
@@ -27,6 +28,7 @@ class Goal:
 
 
 def split(module: Module, goal: Goal, statistics: Statistics, device: Device) -> Plan:
+    module = restricted(module, goal.targets, statistics)
     plan = Plan(module, goal, statistics, device)
     if not goal.learning and 0 < plan.saving <= device.start_up:
         return Plan(module, Goal(goal.targets, "sql"), statistics, device)

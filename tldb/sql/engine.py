@@ -81,6 +81,10 @@ class SqlEngine(Script):
         except DatabaseError as error:
             for failure in (failure for failure in self.failures if failure.message in error.message):
                 raise failure from None
+            steps = [step for table in self.carried(tables) if (step := self.pending[table].step)]
+            if error.out_of_memory and (blamed or steps):
+                loops = [step for step in steps if step.method is not Method.ONCE]
+                raise error.blaming(blamed or (loops or steps)[-1].definitions[-1]) from error
             if not error.in_the_data:
                 raise
             failed = error

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from tldb.ir.module import Definition, Signature
 from tldb.ir.semiring import OR, SUM
-from tldb.ir.types import FLOAT, INTEGER, Type
+from tldb.ir.types import FLOAT, INTEGER, TEXT, Type
 from tldb.plan.recursion import MOST_IMPROVEMENTS, MOST_INVENTED_ROWS, no_fixpoint
 from tldb.plan.steps import Method, Step, delta_name
 from tldb.settings import Settings
@@ -22,9 +22,11 @@ _COUNTERS = ("rounds", "work")
 _COUNTED_ROUND = """
     SELECT * FROM found CROSS JOIN (
         SELECT CASE WHEN MAX(rounds) >= most_rounds OR MAX(work) >= most_work THEN ERROR(why) ELSE MAX(rounds) + 1 END,
-            MAX(work) + COUNT(*)
+            MAX(work) + SUM(size)
         FROM loop
     )"""
+# One round may join a great many rows to find a few.
+_BOUNDED_ROUND = "SELECT * FROM found QUALIFY CASE WHEN ROW_NUMBER() OVER () > most THEN ERROR(why) ELSE TRUE END"
 _PROGRESS = ("rounds", "stale", "settled")
 _STATUS_ROW = f"""
     SELECT
@@ -70,13 +72,19 @@ class Loop:
         keys = self._counting_keys() if step.invents or self._members[0].op is not OR else []
         if keys:
             start = template("SELECT *, 0, CAST(0 AS BIGINT) FROM q", q=trees.subquery(start, "seeds"))
+            why = literal(self.failure.message)
+            if step.invents and any(name in step.outputs for d in step.definitions for name in d.reads):
+                found = trees.subquery(rounds, "found")
+                rounds = template(_BOUNDED_ROUND, found=found, most=literal(2 * MOST_INVENTED_ROWS), why=why)
+            texts = (slot for slot, type_ in self._slots.items() if type_ == TEXT)
             rounds = template(
                 _COUNTED_ROUND,
                 found=trees.subquery(rounds, "found"),
                 loop=table(self._name),
                 most_rounds=literal(self._settings.growth_rounds),
                 most_work=literal(MOST_INVENTED_ROWS if step.invents else MOST_IMPROVEMENTS),
-                why=literal(self.failure.message),
+                size=template(" + ".join(["1", *(f"COALESCE(STRLEN({slot}), 0) // 16" for slot in texts)])),
+                why=why,
             )
         body = exp.Union(this=exp.Subquery(this=start), expression=exp.Subquery(this=rounds), distinct=True)
         return self._result(body, _COUNTERS if keys else (), keys=keys)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from tldb.errors import Error
 from tldb.ir.body import schedule
 from tldb.ir.expr import Access, Atom, Const, Expr, Read, Var, Wildcard, Window, is_call, variables
 from tldb.ir.module import Clause, Module, Table
@@ -16,8 +15,6 @@ from tldb.ir.typing import Typing
 from tldb.sql import trees
 from tldb.sql.scalars import Scalars
 from tldb.sql.trees import Relation, Sql, binary, cast, column, conjunction, is_not_null, literal
-
-_MOST_NODES = 50_000  # in what one variable stands for: bindings that build on each other can double it each time
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Matches(Scalars):
     """The FROM and WHERE of a clause. Asking for a value adds the look-ups that it needs."""
 
     def __init__(self, clause: Clause, scope: Scope) -> None:
-        self.typing = Typing(clause, scope.module.signatures)
+        super().__init__(Typing(clause, scope.module.signatures))
         self.where: list[Sql] = []
         self._scope, self._signatures = scope, scope.module.signatures
         self._source: Sql | None = None
@@ -68,6 +65,15 @@ class Matches(Scalars):
     def key(self, expr: Expr, type_: Type) -> Sql:
         value = self.exactly(expr, type_)
         return _without_negative_zero(value) if type_ == FLOAT and not isinstance(expr, Const) else value
+
+    def computed_once(self, value: Sql) -> Sql:
+        alias = self._new_alias()
+        part = trees.subquery(trees.select([trees.named(value, "value")]), alias)
+        self._add(
+            part if self._source is None else exp.Lateral(this=exp.Subquery(this=part.this), alias=part.args["alias"]),
+            [],
+        )
+        return column("value", alias)
 
     def leaf(self, expr: Expr) -> Sql:
         if isinstance(expr, Var):
@@ -118,9 +124,7 @@ class Matches(Scalars):
     def _bind(self, target: Expr, *sources: Expr) -> None:
         (name,) = variables(target)
         if len(sources) == 1:
-            self._variables[name] = self.value(sources[0])
-            if sum(1 for _ in self._variables[name].walk()) > _MOST_NODES:
-                raise Error(f"`{name}` stands for too large an expression", target.span, "split the rule in two")
+            self._variables[name] = self.reused(sources[0])
             return
         start, stop = (self.value(source, INTEGER) for source in sources)
         alias = self._new_alias()

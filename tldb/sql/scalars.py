@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import reduce
+from itertools import islice
 
 from sqlglot import exp
 
@@ -15,11 +16,18 @@ from tldb.ir.typing import Typing
 from tldb.sql.trees import Sql, binary, cast, conjunction, literal, operand, template
 
 _COMPARISONS = {"==": exp.EQ, "=": exp.EQ, "!=": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
+_MOST_REPEATED_NODES = 150
 _RANKS = {"rank": exp.Rank, "dense_rank": exp.DenseRank, "row_number": exp.RowNumber}
 
 
 class Scalars(ABC):
-    typing: Typing
+    def __init__(self, typing: Typing) -> None:
+        self.typing = typing
+        self._reused: dict[object, tuple[Expr, Sql]] = {}
+
+    @abstractmethod
+    def computed_once(self, value: Sql) -> Sql:
+        """A column that holds the value."""
 
     @abstractmethod
     def leaf(self, expr: Expr) -> Sql:
@@ -37,6 +45,14 @@ class Scalars(ABC):
             return literal(float(expr.value))
         result = literal(None) if own == UNKNOWN else self._value(expr)
         return result if as_type in (None, own) and own != UNKNOWN else cast(result, as_type or own)
+
+    def reused(self, expr: Expr, as_type: Type | None = None) -> Sql:
+        """For a value that the SQL repeats, and that would so double in size at each level of nesting."""
+        if (key := (id(expr), as_type)) not in self._reused:
+            value = self.value(expr, as_type)
+            large = next(islice(value.walk(), _MOST_REPEATED_NODES, None), None) is not None
+            self._reused[key] = expr, self.computed_once(value) if large else value
+        return self._reused[key][1].copy()
 
     def condition(self, expr: Expr) -> Sql:
         if isinstance(expr, Atom):
@@ -61,7 +77,7 @@ class Scalars(ABC):
         """The expression, converted where SQL would not compare it with the other type as the language does."""
         own = self.typing.of(expr)
         converts = own == UNKNOWN or (own == BOOLEAN and other != BOOLEAN)
-        return self.value(expr, types.common(own, other) if converts else None)
+        return self.reused(expr, types.common(own, other) if converts else None)
 
     def _two_valued(self, expr: Expr) -> Sql:
         test = self.condition(expr)
@@ -75,9 +91,9 @@ class Scalars(ABC):
         suspects = {"<": [right], "<=": [right], ">": [left], ">=": [left]}.get(name, [left, right])
         if any(self.typing.of(side) != FLOAT or isinstance(side, Const) for side in suspects):
             return test
-        is_nan = exp.IsNan(this=self.value(suspects[0]))
+        is_nan = exp.IsNan(this=self.reused(suspects[0]))
         if name == "!=":
-            return template("test OR (nan AND other IS NOT NULL)", test=test, nan=is_nan, other=self.value(right))
+            return template("test OR (nan AND other IS NOT NULL)", test=test, nan=is_nan, other=self.reused(right))
         return conjunction([test, exp.Not(this=is_nan)])
 
     def _value(self, expr: Expr) -> Sql:
@@ -133,7 +149,7 @@ class Scalars(ABC):
         if type_ != FLOAT:
             return self.value(product)
         otherwise = "WHEN x IS NOT NULL THEN" if self.may_be_null(product) else "ELSE"
-        return template(f"CASE WHEN c THEN x {otherwise} 0 END", c=self.condition(condition), x=self.value(product))
+        return template(f"CASE WHEN c THEN x {otherwise} 0 END", c=self.condition(condition), x=self.reused(product))
 
     def _sum(self, expr: Call) -> Sql:
         (_, first), *rest = signed_terms(expr)
@@ -160,11 +176,11 @@ class Scalars(ABC):
                 first, *rest = (self.value(arg, type_) for arg in args)
                 return exp.Coalesce(this=first, expressions=rest)
             case "min" | "max":
-                first, *rest = (self.value(arg, type_) for arg in args)
+                first, *rest = (self.reused(arg, type_) for arg in args)
                 node = exp.Least if expr.name == "min" else exp.Greatest
                 return node(this=first, expressions=rest, ignore_nulls=not any(map(self.may_be_null, args)))
             case "step" | "sign":
-                number = self.value(args[0], types.widened(self.typing.of(args[0])))
+                number = self.reused(args[0]) if self.typing.of(args[0]) != BOOLEAN else self.value(args[0], INTEGER)
                 below = "-1" if expr.name == "sign" else "0"
                 text = f"CASE WHEN a < 0 THEN {below} WHEN positive THEN 1 WHEN a IS NOT NULL THEN 0 END"
                 return cast(template(text, a=number, positive=self.condition(call(">", args[0], ZERO))), INTEGER)
@@ -177,6 +193,6 @@ class Scalars(ABC):
             case "floor" | "ceil" if type_.kind == "integer":
                 return self.value(args[0], type_)
         wanted = {"F": FLOAT, "N": type_, "I": INTEGER, "T": TEXT, "D": TIMESTAMP, "U": DURATION}
-        values = {name: self.value(arg, wanted.get(letter)) for name, arg, letter in zip("abc", args, function.takes)}
+        values = {name: self.reused(arg, wanted.get(letter)) for name, arg, letter in zip("abc", args, function.takes)}
         result = template(function.sql, **values)
         return cast(result, type_) if type_.kind == "decimal" else result

@@ -79,8 +79,8 @@ def literal(value: Scalar | None) -> Sql:
     return exp.Literal.string(str(value))
 
 
-def cast(value: Sql, type_: Type) -> Sql:
-    return exp.Cast(this=value, to=_data_type(type_.sql).copy())
+def cast(value: Sql, type_: Type, node: type[exp.Cast] = exp.Cast) -> Sql:
+    return node(this=value, to=_data_type(type_.sql).copy())
 
 
 def operand(value: Sql) -> Sql:

@@ -26,6 +26,9 @@ from tldb.training.schedule import History, Schedule
 def train(loss: Grounded, checked: Grounded | None, schedule: Schedule, seed: int) -> tuple[Params, History]:
     """The parameters after the last step, or with a validation loss, those that were best by it."""
     dtype = loss.function.dtype
+    for name, part in (("`Loss`", loss), ("the validation loss", checked)):
+        if part and part.parameters and not _reads_parameters(part.function):
+            raise Error(f"{name} has no matches in the data, so the parameters have no effect on it")
     whole, params = loss.on_device()
     validation, others = checked.on_device() if checked else (None, {})
     optimizer = _optimizer(schedule)
@@ -71,6 +74,13 @@ def trained_arrays(loss: Grounded, params: Params, declared: Mapping[str, Param]
     return arrays
 
 
+def _reads_parameters(function: Function) -> bool:
+    needed = {function.target}
+    for step in reversed(function.steps):
+        needed |= step.reads if needed.intersection(step.outputs) else set()
+    return any(name in needed for name, _ in function.parameter_shapes)
+
+
 def _optimizer(schedule: Schedule) -> Any:
     optimizer = schedule.optimizer
     if isinstance(optimizer, str):
@@ -110,6 +120,7 @@ def _not_finite(loss: Grounded, function: Function, params: Params, step: int, v
     what = f"training stopped at step {step + 1}: the loss is {'NaN' if math.isnan(value) else 'infinite'}"
     hint = "lower `lr`, or " if step else ""
     hint += "look for a logarithm, a root or a division that meets 0, a negative number or a NaN in the data"
+    hint += "; `log_softmax` and `softplus` stay finite where `log(softmax(…))` and `log(sig(…))` do not"
     if broken := [name for name, values in params.items() if not np.isfinite(values).all()]:
         return Error(f"{what}, as the gradient of `{broken[0]}` was at the step before", hint=hint)
     blocks, settled = jax.jit(Function.replay)(function, params)
