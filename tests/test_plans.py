@@ -117,3 +117,33 @@ def test_other_dialects_get_standard_recursion_or_a_refusal():
         program.sql("Q", db, dialect="postgres")
     with pytest.raises(tldb.Error, match="did you mean `postgres`"):
         program.sql("P", db, dialect="postgresql")
+
+
+@pytest.mark.parametrize(
+    ("rules", "query", "answer"),
+    [
+        ("A(x, y) :- e(x, y)\nA(x, z) :- A(x, y), e(y, z)", "A(199998, y)", [(199999,), (200000,)]),
+        ("A(x, y) :- e(x, y)\nA(x, z) :- e(x, y), A(y, z)", "A(x, 2)", [(0,), (1,)]),
+        ("A(x, y) :- e(x, y)\nA(x, z) :- A(x, y), e(y, z)\nN[x] = A(x, y)", "N[199990]", [(10,)]),
+    ],
+)
+def test_a_constant_limits_a_recursion_that_is_too_large_to_compute(rules, query, answer):
+    chain = {"e": {"x": np.arange(200_000), "y": np.arange(1, 200_001)}}
+    assert tldb.Program(rules).query(query, chain).rows() == answer
+
+
+def test_an_outer_product_is_trained_only_where_it_is_read():
+    keys = np.arange(100_000)
+    program = tldb.Program("""
+        param U[r.u, 2]
+        param V[r.i, 2]
+        Guess[u, i] = sig(U[u, k] V[i, k])
+        Loss avg= (y - Guess[u, i])^2 :- r(u, i, y)
+    """)
+    losses = program.fit({"r": {"u": keys, "i": keys[::-1].copy(), "y": keys % 2.0}}, steps=20, lr=0.1).history.loss
+    assert losses[-1] < losses[0] / 2
+
+
+def test_a_long_chain_of_definitions_is_planned():
+    text = "R0 = [1, 2]\n" + "".join(f"R{k + 1}[i] = abs(R{k}[i]) + 1\n" for k in range(60))
+    assert tldb.Program(text).query("R60", engine="sql").rows() == [(0, 61), (1, 62)]

@@ -148,9 +148,11 @@ class Program:
 
     def function(self, query: str = _LOSS, db: Any = None, **options: Any) -> tuple[Function, Params]:
         """A tensor as a JAX function of the parameters that it depends on, and their present values by name."""
-        from tldb.training.function import ground_function
+        from tldb.training.function import check_transformable, ground_function
 
-        with self._job(db, Settings.of(options, precision="float32")) as job:
+        settings = Settings.of(options, precision="float32")
+        check_transformable(settings.precision)
+        with self._job(db, settings) as job:
             return ground_function(job, self._answer(query), dropout=True).on_device()
 
     def fit(

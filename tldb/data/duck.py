@@ -67,6 +67,10 @@ def explained(doing: str = "", hint: str | None = None) -> Iterator[None]:
         # What follows the first paragraph is about generated SQL, and about options that the user cannot set.
         message = re.split(r"\n\s*\n|\nPossible |\nLINE |\nThe search space", str(error))[0].strip()
         raise DatabaseError(f"{doing}: {message}" if doing else message, hint=hint) from error
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
 
 
 def unique_suffix() -> str:

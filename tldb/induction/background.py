@@ -7,7 +7,7 @@ rule is evaluated anew for each time at which there is an example.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,8 +19,8 @@ from tldb.induction.asking import job_for
 from tldb.induction.bodies import TIME, Body, Row
 from tldb.induction.derived import derived_table
 from tldb.induction.paths import Graph
-from tldb.induction.setting import text_or_file
-from tldb.induction.task import EXAMPLE, PREDICTION, SCORE
+from tldb.induction.setting import Column, text_or_file
+from tldb.induction.task import EXAMPLE, MODEL_NAMES
 from tldb.induction.wording import fresh
 from tldb.ir.expr import (
     Access,
@@ -49,16 +49,24 @@ _TIMES = "ExampleTime"
 _ALWAYS = 'date("0001-01-01")'
 
 
-def with_background(session: Session, graph: Graph, given: Any, example: Row) -> tuple[Graph, str]:
-    """The graph with the head of each rule as one more table, and the text that defines these."""
+def with_background(
+    session: Session, graph: Graph, given: Any, example: Row, closed: Mapping[Column, str]
+) -> tuple[Graph, str, set[Column]]:
+    """The graph with the head of each rule as one more table, the text that defines these, and the columns they read.
+
+    `closed`: columns that hold targets, each with the time after which one is known.
+    """
     content, name = text_or_file(given, "<rules>")
     module, written = _checked(job_for(content, session, name))
-    rewriter = _Rewriter(graph, module)
+    rewriter = _Rewriter(graph, module, closed)
     for stratum in strata(dependencies(written), written):
         rewriter.add([written[name] for name in stratum])
     tables, as_of, coarse = {}, [], list(graph.coarse)
     for name, definition in written.items():
         table = derived_table(definition, written, module, graph, name in rewriter.since, name in rewriter.as_of)
+        for clash in {table.name if table else name, _since(name) if name in rewriter.since else name} - {name}:
+            if clash in written:
+                raise Error(f"a model has its own `{clash}` beside `{name}`", written[clash].span, "use another name")
         if table is not None:
             tables[table.name] = table
             rewriter.expose(definition, table.name)
@@ -66,14 +74,14 @@ def with_background(session: Session, graph: Graph, given: Any, example: Row) ->
             coarse += [(table.name, table.time)] if table.time and rewriter.coarse else []
     lines = [f"{_TIMES}({TIME}) :- {example}"] * bool(rewriter.as_of) + rewriter.lines
     extended = Graph({**graph.schema, **tables}, graph.examples, graph.time, coarse, graph.own_table, as_of, [*tables])
-    return extended, "\n".join(lines)
+    return extended, "\n".join(lines), rewriter.read
 
 
 def _checked(job: Job) -> tuple[Module, dict[str, Definition]]:
     """The rules with their tables bound, once the engine has found no fault in them."""
     program = job.program
     for name, symbol in program.symbols.defined.items():
-        if name in (EXAMPLE, SCORE, PREDICTION, _TIMES):
+        if name in (EXAMPLE, *MODEL_NAMES, "At", _TIMES):
             raise Error(f"a model has its own `{name}`", symbol.span, "use another name")
         parts = (
             (part for clause in program.definitions[name].clauses for part in clause.parts)
@@ -89,8 +97,9 @@ def _checked(job: Job) -> tuple[Module, dict[str, Definition]]:
 
 
 class _Rewriter:
-    def __init__(self, graph: Graph, module: Module) -> None:
-        self._graph, self._entries = graph, module.entries
+    def __init__(self, graph: Graph, module: Module, closed: Mapping[Column, str]) -> None:
+        self._graph, self._entries, self._closed = graph, module.entries, closed
+        self.read: set[Column] = set()
         self.since: set[str] = set()  # each has a tensor beside it, of the times from which its facts hold
         self.as_of: set[str] = set()  # each has the example's time as its last key
         self.coarse = False  # some of those times give only the day
@@ -151,6 +160,7 @@ class _Rewriter:
         table = self._entries[atom.name]
         assert isinstance(table, Table)
         args = {column: show(arg) for column, arg in zip(table.columns, atom.args) if not isinstance(arg, Wildcard)}
+        self.read.update((atom.name, column) for column in args)
         return Row(atom.name, args or {table.columns[0]: "_"})
 
     def _timed(self, atoms: Sequence[Atom], taken: Sequence[str]) -> tuple[Body, list[tuple[str, bool]]]:
@@ -166,7 +176,8 @@ class _Rewriter:
             else:
                 body.rows.append(row := self._row(atom))
                 row.args = {column: arg for column, arg in row.args.items() if arg != "_"}
-                times += body.times(row)
+                delays = [f" + {self._closed[row.table, c]}" for c in row.args if (row.table, c) in self._closed]
+                times += [(time + delay, coarse) for time, coarse in body.times(row) for delay in delays or [""]]
         self.coarse |= any(coarse for _, coarse in times)
         return body, times
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from tldb.induction.wording import words
 
 # The share of the uncertainty about the target that one column may remove.
 _MOST_OF_A_CATEGORY, _MOST_OF_A_NUMBER, _MOST_WITHOUT_TIME, _MOST_OF_A_STATE = 0.7, 0.9, 0.95, 0.25
-_MOST_OF_VARIANCE = 0.97
+_MOST_OF_VARIANCE, _MOST_OF_A_CHILD_STATE = 0.97, 0.85
+_GIVES_AWAY = "it all but gives the target away"
 _STATE_WORDS = ("status", "state", "stage", "outcome", "active", "inactive", "churn", "cancel", "closed", "deleted")
 _LATEST_SHARE, _FEWEST_LATEST = 0.1, 80
 _SLIPS = 0.002  # a few dates that lie too late are typing errors
@@ -28,29 +30,46 @@ def find_leaks(
     admitted: Collection[tuple[str, str]],
 ) -> dict[tuple[str, str], str]:
     """Each such column with the reason. The examples must be in order of time."""
-    leaks = {}
+    leaks: dict[tuple[str, str], str] = {}
+    timed = bool(graph.time)
     for feature, values in features.items():
+        if fans_out(feature.path) and timed:
+            for column in (c for c in feature.columns(graph) if c not in admitted and _is_state(c[1])):
+                if _gives_away(*_where_known(values, labels), kind, _MOST_OF_A_CHILD_STATE, timed=False):
+                    leaks.setdefault(column, _GIVES_AWAY)
         if feature.column is None or (column := feature.columns(graph)[0]) in admitted:
             continue
         dated = graph.table(feature.path[: feature.column.step]).roles[feature.column.name] == "time"
         if dated and np.sum(values.numbers < 0) > _SLIPS * np.sum(~np.isnan(values.numbers)):
             leaks[column] = "it can lie after an example's time"
-        elif not fans_out(feature.path) and _gives_away(values, labels, kind, column[1], bool(graph.time)):
-            leaks.setdefault(column, "it all but gives the target away")
+        elif not fans_out(feature.path) and _gives_away(values, labels, kind, _most(values, column[1], timed), timed):
+            leaks.setdefault(column, _GIVES_AWAY)
     return leaks
 
 
-def _gives_away(values: Values, labels: np.ndarray, kind: str, name: str, timed: bool) -> bool:
+def _is_state(name: str) -> bool:
+    return any(word.lower().startswith(_STATE_WORDS) for word in words(name))
+
+
+def _where_known(values: Values, labels: np.ndarray) -> tuple[Values, np.ndarray]:
+    known = ~np.isnan(values.numbers)
+    return replace(values, numbers=values.numbers[known]), labels[known]
+
+
+def _most(values: Values, name: str, timed: bool) -> float:
+    if _is_state(name):
+        return _MOST_OF_A_STATE if timed else _MOST_OF_A_CATEGORY
+    few = values.categories is not None or len(thresholds(values.numbers, _CUTS)) < 4
+    return _MOST_WITHOUT_TIME if not timed else _MOST_OF_A_CATEGORY if few else _MOST_OF_A_NUMBER
+
+
+def _gives_away(values: Values, labels: np.ndarray, kind: str, most: float, timed: bool) -> bool:
+    if not len(labels):
+        return False
     cuts = None if values.categories is not None else thresholds(values.numbers, _CUTS)
     numbers = values.numbers if cuts is None else np.searchsorted(cuts, values.numbers, "right")
     groups = np.where(np.isnan(values.numbers), 0, numbers + 1).astype(int)
-    if kind == "number":
-        most = _MOST_OF_VARIANCE
-    elif any(word.lower().startswith(_STATE_WORDS) for word in words(name)):
-        most = _MOST_OF_A_STATE if timed else _MOST_OF_A_CATEGORY
-    else:
-        few = cuts is None or len(cuts) < 4
-        most = _MOST_WITHOUT_TIME if not timed else _MOST_OF_A_CATEGORY if few else _MOST_OF_A_NUMBER
+    most = _MOST_OF_VARIANCE if kind == "number" else most
     # What was overwritten last says most about the latest examples.
     latest = slice(-max(int(_LATEST_SHARE * len(labels)), _FEWEST_LATEST) if timed else 0, None)
     return any(_explained(groups[part], labels[part], kind) >= most for part in (slice(None), latest))

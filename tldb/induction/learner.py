@@ -35,6 +35,7 @@ class Limits:
     admitted: set[Column]
     closed: dict[Column, str]  # columns that hold the target, each with the time after which it is known
     hidden: set[Column]
+    background: set[Column]  # that the background rules read
 
 
 class Learner:
@@ -63,6 +64,9 @@ class Learner:
             report(f"computing {counted(len(features), 'feature')} for {counted(len(rows), 'example')}")
             found = self._compute(features, rows)
             self.leaks |= find_leaks(found, labels, task.kind, graph, self._limits.admitted)
+            for column in sorted(self._limits.background.intersection(self.leaks)):
+                message = f"the background rules read `{'.'.join(column)}`, but {self.leaks[column]}"
+                raise Error(message, hint="if it was known at each example's time, name it in `admit`")
             hidden.update(self.leaks)
             self._values = {f: v for f, v in (self._values | found).items() if hidden.isdisjoint(f.columns(graph))}
 

@@ -23,7 +23,7 @@ from tldb.induction.paths import Graph
 from tldb.induction.rows import as_time, find_column, read_rows, stored_name, task_kind, with_values
 from tldb.induction.sampling import fitting_sample, search_sample
 from tldb.induction.task import EXAMPLE, KINDS, MOST_DEPTH, MOST_RULES, PREDICTION, Task, task_of
-from tldb.induction.weights import refitted
+from tldb.induction.weights import NARROW, WIDE, refitted
 from tldb.induction.wording import duration, fresh
 from tldb.ir.expr import Duration
 from tldb.ir.printer import show_value
@@ -87,13 +87,16 @@ def learn_model(session: Session, request: Request, report: Report) -> str:
     closed = dict.fromkeys(examples.targets, task.within) if task.within and task.time else {}
     usable = _usable_tables(schema, examples, bool(closed))
     graph = _graph(session, usable, examples)
-    background = ""
+    background, read = "", set[setting.Column]()
     if request.rules is not None:
         example = Definitions(graph, task, (), {}).example(filter(None, [task.time]))
-        graph, background = with_background(session, graph, request.rules, example)
+        graph, background, read = with_background(session, graph, request.rules, example, closed)
     admitted |= {(EXAMPLE, column) for table, column in admitted if table in ("", examples.own_table)}
     hidden = {column for column in examples.targets if column not in closed}
-    limits = Limits(request.depth, request.max_rules, admitted, closed, hidden)
+    for column in sorted(hidden & read):
+        hint = "with a time and `within`, they see the targets whose windows have closed"
+        raise Error(f"the background rules read `{'.'.join(column)}`, which holds the target", hint=hint)
+    limits = Limits(request.depth, request.max_rules, admitted, closed, hidden, read)
     learner = Learner(session, graph, examples, background, limits)
     sample = search_sample(examples.rows, task, request.seed)
     rules, terms = learner.learn(sample, report)
@@ -109,8 +112,8 @@ def learn_model(session: Session, request: Request, report: Report) -> str:
     text = with_header("\n\n".join([*filter(None, sections), f"{PREDICTION}?\n"]), task, usable, examples.rows, notes)
     report("fitting the weights")
     if len(sample.rows) == len(examples.rows):
-        return refitted(Text("<model>", text), task, sample.rows, session, terms)
-    return refitted(Text("<model>", text), task, fitting_sample(examples.rows, request.seed), session)
+        return refitted(Text("<model>", text), task, sample.rows, session, NARROW, terms)
+    return refitted(Text("<model>", text), task, fitting_sample(examples.rows, request.seed), session, NARROW)
 
 
 def refit_model(session: Session, model: Text, request: Request) -> str:
@@ -138,7 +141,7 @@ def refit_model(session: Session, model: Text, request: Request) -> str:
     rows = _known_by(with_values(rows, [task.target]), task, until)
     task_kind(rows[task.target], task.target, task.kind)
     text = with_header(model.content, task, None, rows, [])
-    return refitted(Text(model.name, text), task, fitting_sample(rows, request.seed), session)
+    return refitted(Text(model.name, text), task, fitting_sample(rows, request.seed), session, WIDE)
 
 
 def _given(session: Session, schema: Schema, request: Request, ignored: set[setting.Column]) -> Examples:

@@ -24,6 +24,7 @@ _OVERWHELMING, _MOST_DOUBTFUL, _ENOUGH_HELD_OUT = 3, 0.1, 200
 _MOST_CELLS = 40_000_000  # of the basis
 _ROWS_PER_FEATURE = 14
 _FIRST_PASSES = 4
+_NEGLIGIBLE = 0.02  # in log odds, or in deviations of a number
 
 
 def useful_features(features: Sequence[Values], objective: Objective, training: int) -> list[int]:
@@ -54,7 +55,9 @@ def select(features: Sequence[Values], objective: Objective, training: int, most
     is_sharp = not _less(gentle, sharp, _TO_SWITCH) if clear_cut else _less(sharp, gentle, _TO_SWITCH)
     search = Search(features, basis, objective)
     stages = sharp_rules(search, few) if is_sharp else gentle_rules(search, many)
-    return search.turned_around([search.rules, *stages][-1])
+    rules = search.turned_around([search.rules, *stages][-1])
+    kept = [k for k, term in enumerate(rules.terms) if not term.parts or abs(rules.weights[k]) >= _NEGLIGIBLE]
+    return Rules(tuple(rules.terms[k] for k in kept), rules.weights[kept])
 
 
 def _less(losses: np.ndarray, others: np.ndarray, errors: float) -> bool:

@@ -24,14 +24,14 @@ from tldb.syntax.parser import parse, parse_query
 from tldb.syntax.statements import Equation
 from tldb.training.schedule import Schedule
 
-_FIT = "param Weight[{count}] = {start}\nLoss = 0.5 Ridge[r] Weight[r]^2\n"
+_FIT = "param Weight[{count}] = {start}\nLoss = 0.5 Ridge[r] (Weight[r] - Centre[r])^2\n"
 _LOSSES = {
     "binary": "Score[e] = Term[r, e] Weight[r]\nLoss = sum(e: softplus(Score[e]) - Label[e] Score[e])",
     "number": "Score[e] = Term[r, e] Weight[r]\nLoss = 0.5 (Score[e] - Label[e])^2",
     "classes": "LogP[e, k.] = log_softmax(Term[r, e] Weight[r] Output[r, k])\nLoss = -Label[e, k] LogP[e, k]",
 }
 _NEWTON_STEPS = 10
-_PRIOR_WIDTHS = (0.02, 1.5)
+NARROW, WIDE, _WIDEST = 0.02, 0.5, 1.5  # priors on a weight: the least after a search, and the least for a new fit
 _DIGITS = 4
 _OUR_COMMENT = re.compile(r"[^\S\n]*# (the prior|[<>]?[0-9.]+% of examples)[^#\r\n]*")
 
@@ -65,7 +65,9 @@ def weighted_rules(text: Text) -> list[WeightedRule]:
     return rules
 
 
-def refitted(text: Text, task: Task, examples: pa.Table, session: Session, terms: np.ndarray | None = None) -> str:
+def refitted(
+    text: Text, task: Task, examples: pa.Table, session: Session, narrowest: float, terms: np.ndarray | None = None
+) -> str:
     """The model's text with the weights that minimise its log loss, or its squared error, on some examples.
 
     `terms` is what each rule adds to each example's score for a weight of 1, if that is known already.
@@ -80,23 +82,22 @@ def refitted(text: Text, task: Task, examples: pa.Table, session: Session, terms
     priors = (terms == terms[:, :1]).all(1) & terms.any(1)
     outputs = [_output(rule.equation.head, task) for rule in rules]
     start = np.array([rule.weight for rule in rules]) * spans
-    weights = _fit(terms / spans[:, None], outputs, _ridges(start, priors, labels, task), start, labels, task) / spans
+    # Each weight has a normal prior as wide as its written value, so a rule that the search doubted stays modest.
+    unit = (labels.std() or 1) if task.kind == "number" else 1
+    widths = np.where(start == 0, 1, np.clip(np.abs(start) / unit, narrowest, _WIDEST))
+    centres = priors * labels.mean() / max(priors.sum(), 1) * terms[:, 0] / spans * (task.kind == "number")
+    weights = _fit(terms / spans[:, None], outputs, np.where(priors, FREE, widths**-2), centres, start, labels, task)
+    digits = _DIGITS + np.log10(np.clip(np.abs(weights) / unit, 1, 1e12)).astype(int)
+    weights = weights / spans
 
     content = text.content
-    for rule, weight, values, prior in reversed(list(zip(rules, weights, terms, priors))):
+    for rule, weight, kept, values, prior in reversed(list(zip(rules, weights, digits, terms, priors))):
         ours = _OUR_COMMENT.match(content, rule.end)
         rest = content[ours.end() if ours else rule.end :]
         remark = f"  # {_comment(weight, values, prior, task.kind)}" if re.match(r"[^\S\n]*(#|\n|\Z)", rest) else ""
-        content = _with_weight(content[: rule.end], rule, repr(float(rounded(weight, _DIGITS)))) + remark + rest
+        content = _with_weight(content[: rule.end], rule, repr(float(rounded(weight, kept)))) + remark + rest
     base: Any = np.bincount(labels, minlength=len(task.classes)) / len(labels) if task.classes else labels.mean()
     return replace(task, base=np.round(base, 8).tolist()).written_into(content)
-
-
-def _ridges(weights: np.ndarray, priors: np.ndarray, labels: np.ndarray, task: Task) -> np.ndarray:
-    """Each weight has a normal prior as wide as its written value, so a rule that the search doubted stays modest."""
-    unit = labels.std() if task.kind == "number" else 1
-    widths = np.where(weights == 0, 1, np.clip(np.abs(weights) / unit, *_PRIOR_WIDTHS))
-    return np.where(priors, FREE, widths**-2)
 
 
 def _with_weight(content: str, rule: WeightedRule, weight: str) -> str:
@@ -135,6 +136,7 @@ def _fit(
     terms: np.ndarray,
     outputs: list[int],
     ridges: np.ndarray,
+    centres: np.ndarray,
     start: np.ndarray,
     labels: np.ndarray,
     task: Task,
@@ -144,8 +146,8 @@ def _fit(
     from tldb.training.newton import newton
 
     classes = np.eye(len(task.classes))
-    arrays = {"Term": terms, "Ridge": ridges, "Label": classes[labels] if task.classes else labels.astype(float)}
-    arrays |= {"Output": classes[outputs]} if task.classes else {}
+    arrays = {"Term": terms, "Ridge": ridges, "Centre": centres, "Label": labels.astype(float)}
+    arrays |= {"Label": classes[labels], "Output": classes[outputs]} if task.classes else {}
     with session_on(None) as session:
         text = _FIT.format(count=len(terms), start=start.tolist()) + _LOSSES[task.kind]
         job = job_for(text, session, arrays=arrays)

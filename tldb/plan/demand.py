@@ -1,7 +1,7 @@
 """Backward chaining: a definition that is read only at some keys is computed only there (magic sets).
 
-Two things make a demand worth passing down. A constant limits a recursion, as in `Ancestor(Alice, x)?`. And a table limits
-an outer product, as `ratings(u, i, r)` does `Guess[u, i] = U[u, k] V[i, k]`.
+Two things make a demand worth passing down. A constant limits a recursion, as in `Ancestor(Alice, x)?`. And a table
+limits an outer product, as `ratings(u, i, r)` does `Guess[u, i] = U[u, k] V[i, k]`.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ from tldb.plan.estimates import Estimates, Statistics
 
 _LARGE_PRODUCT = 1_000_000  # elements
 _WORTHWHILE_SHARE = 0.05
+
+_Reader = tuple[Clause, Access, Collection[str]]  # a read, in its clause, with the names of the clause's stratum
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class _Demand:
             self._above_recursion.update(names if is_recursive(stratum) or self._above_recursion & {*reads} else ())
             self._products.update(names if not is_recursive(stratum) and self._is_outer_product(stratum[0]) else ())
             self._learned.update(names if self._learned.intersection(reads) else ())
-        readers: dict[str, list[tuple[Clause, Access, Collection[str]]]] = defaultdict(list)
+        readers: dict[str, list[_Reader]] = defaultdict(list)
         for stratum in reversed(ordered):
             names = [definition.name for definition in stratum]
             if set(names).isdisjoint(targets):
@@ -53,19 +55,19 @@ class _Demand:
                 for access in (access for access in accesses(*clause.parts) if access.name not in names):
                     readers[access.name].append((clause, access, names))
 
-    def _restrict(self, stratum: list[Definition], readers: Mapping[str, list]) -> list[Definition]:
+    def _restrict(self, stratum: list[Definition], readers: Mapping[str, list[_Reader]]) -> list[Definition]:
         members = {definition.name: definition for definition in stratum}
         first = stratum[0]
         outer = first.name in self._products
         recursive = first.name in self._above_recursion
         if not outer and not recursive:
             return stratum
-        uses = [self._use(*reader, from_tables=outer and not recursive) for name in members for reader in readers[name]]
+        uses = [self._use(*reader, not recursive) for name in members for reader in readers[name]]
         bound = {name: set(self._restrictable(definition)) for name, definition in members.items()}
         for use in uses:
             bound[use.access.name] &= use.bound
         inner = self._within(members, bound)
-        if not all(bound.values()) or (outer and not recursive and not self._pays(first, uses, bound[first.name])):
+        if not all(bound.values()) or (not recursive and not self._pays(first, uses, bound[first.name])):
             return stratum
 
         def demand(name: str, args: Sequence[Expr]) -> Atom:

@@ -36,7 +36,7 @@ def export(
         script.add(step)
         if dialect != trees.DIALECT:
             _refuse_duckdb_recursion(script, step, dialect)
-    statement = script.statement(script.answer(target, columns), script.tables([target]))
+    statement = script.statement(script.answer(target, columns), script.tables([target]), dialect)
     try:
         return statement.sql(dialect, pretty=True, unsupported_level=sqlglot.ErrorLevel.RAISE)
     except sqlglot.UnsupportedError as error:

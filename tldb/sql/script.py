@@ -21,6 +21,8 @@ from tldb.sql.matches import Scope
 from tldb.sql.select import column_names, definition_query, siblings_query
 from tldb.sql.trees import Relation, Sql
 
+_DEEPEST = 8  # DuckDB's planning takes time that is exponential in the length of a chain of inlined tables
+
 
 @dataclass(frozen=True)
 class Pending:
@@ -94,8 +96,15 @@ class Script:
         """The pending tables that a query of these tables needs, in order."""
         return postorder({table: pending.tables for table, pending in self.pending.items()}, tables)
 
-    def statement(self, query: Sql, tables: Sequence[str]) -> Sql:
-        carried = [trees.common_table(table, self.pending[table].query()) for table in self.carried(tables)]
+    def statement(self, query: Sql, tables: Sequence[str], dialect: str = trees.DIALECT) -> Sql:
+        carried, depths = [], dict[str, int]()
+        for table in self.carried(tables):
+            carried.append(trees.common_table(table, self.pending[table].query()))
+            depths[table] = (
+                1 + max((depths.get(read, 0) for read in self.pending[table].tables), default=0)
+            ) % _DEEPEST
+            if not depths[table] and dialect == trees.DIALECT:
+                carried[-1].set("materialized", True)
         return trees.with_tables(query, carried)
 
     def answer(self, name: str, columns: Sequence[str]) -> exp.Select:

@@ -100,6 +100,12 @@ class Grounded:
             return put(self.function), put({name: array.values for name, array in self.parameters.items()})
 
 
+def check_transformable(dtype: str) -> None:
+    """`jax.grad` and `jax.vmap` run outside the function, under the caller's own setting."""
+    if dtype == "float64" and not jax.enable_x64.value:
+        raise Error("a float64 function needs JAX's 64-bit mode", hint="make and use it inside `jax.enable_x64(True)`")
+
+
 def ground_function(job: Job, answer: Definition, dropout: bool) -> Grounded:
     compiled = job.compile(answer, dropout)
     target, axes = compiled.target, compiled.axes()
