@@ -131,3 +131,11 @@ def test_a_background_rule_sees_a_target_only_once_its_window_has_closed():
     changed = db | {"reviews": rows.assign(churn=rows.churn | still_open)}
     assert "Gone" in code(model).partition("Prediction")[0]
     assert predicted(model, now, changed) == pytest.approx(predicted(model, now, db))
+
+
+def test_a_background_rule_cannot_read_a_column_that_leaks():
+    db = only(DB, "customers", "tickets")
+    rows = with_target(examples(db), "churn").drop_duplicates("customer_id")
+    db["customers"] = db["customers"].assign(status=np.where(rows.churn, "left", "on"))
+    with pytest.raises(tldb.Error, match=r"read `customers\.status`, but it all but gives the target away"):
+        tldb.learn(db, rows, "churn", "time", rules='Idle(c) :- customers(customer_id: c, status: "left")\n')

@@ -127,3 +127,13 @@ def test_a_faulty_question_is_reported(options, message):
     question = {"for_": "customers", "predict": "count(orders) == 0", "within": "30d"}
     with pytest.raises(tldb.Error, match=message):
         tldb.learn(only(DB, "customers", "orders"), **question | options)
+
+
+def test_a_stray_late_date_does_not_extend_the_data():
+    question = {"for_": "customers.customer_id", "predict": "count(orders) == 0", "within": "30d", "max_rules": 2}
+    stray = ORDERS.tail(1).assign(order_id=10**6, ordered_at=END + 200 * DAY)
+    clean, untidy = (tldb.learn(db, **question) for db in (DB, DB | {"orders": pd.concat([ORDERS, stray])}))
+    assert header(untidy) == header(clean)
+    late = clean.predict(db=DB, at="2025-06-01", until="2024-10-31").df()
+    assert list(late.prediction) == list(clean.predict(db=DB, at="2024-11-01", until="2024-10-31").df().prediction)
+    assert set(pd.to_datetime(late.date)) == {pd.Timestamp("2025-06-01")}

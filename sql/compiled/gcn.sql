@@ -289,7 +289,7 @@ WITH "Link" AS (
   GROUP BY
     1,
     2
-), "P.1" AS (
+), "P.1" AS MATERIALIZED (
   SELECT
     t2."n",
     t1."c",
@@ -343,7 +343,7 @@ WITH "Link" AS (
     ON t2."n" IS NOT DISTINCT FROM t1."n"
   JOIN "P.7" AS t3
     ON t3."n" IS NOT DISTINCT FROM t1."n"
-), "P" AS (
+), "P" AS MATERIALIZED (
   SELECT
     t1."n",
     t1."c",

@@ -56,7 +56,7 @@ WITH "Rank.1" AS (
     t1."t",
     t1."value"
   FROM "Weight.5" AS t1
-), "Strength" AS (
+), "Strength" AS MATERIALIZED (
   SELECT
     t1."src" AS "x",
     t1."dst" AS "y",

@@ -14,7 +14,7 @@ from tldb.discovery.discover import describe_examples
 from tldb.discovery.model import Schema, TableSchema
 from tldb.errors import Error, counted, listing
 from tldb.induction.paths import Graph
-from tldb.induction.rows import as_time, find_column, read_rows, stored_name, task_kind, with_values
+from tldb.induction.rows import as_time, find_column, read_rows, stored_name, task_kind, text_columns, with_values
 from tldb.induction.task import EXAMPLE, ROW, Task
 
 MOST_READ = 1_000_000
@@ -93,7 +93,7 @@ def given_examples(
         time=time,
         whole_days=bool(time and pa.types.is_date(rows[time].type)),
         columns=columns if attributes else [],
-        texts=[name for name in columns if pa.types.is_string(rows[name].type)],
+        texts=text_columns(rows, columns),
         classes=classes,
         table=own_table,
         table_key=list(table.key),

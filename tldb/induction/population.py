@@ -20,7 +20,7 @@ from tldb.induction.asking import ask, element, elements
 from tldb.induction.bodies import TIME, Body, Row
 from tldb.induction.paths import Graph, Path, turn
 from tldb.induction.questions import Question, follow
-from tldb.induction.rows import example_rows, find_column
+from tldb.induction.rows import example_rows, find_column, text_columns
 from tldb.induction.sampling import fitting_sample
 from tldb.induction.setting import hide_later
 from tldb.induction.task import EXAMPLE, Task
@@ -31,7 +31,8 @@ from tldb.run.job import Job
 
 POPULATION, LABEL = "Population", "Label"
 
-_AT, _KNOWN, _FIRST, _LAST = "At", "Known", "FirstOutcome", "LastOutcome"
+_AT, _KNOWN, _OUTCOMES, _LAST = "At", "Known", "Outcomes", "LastOutcome"
+_STRAY_SHARE, _STRAY_GAP = 0.002, 3  # so few rows, after so many times the usual longest pause, have mistyped dates
 _ACTIVE_WINDOWS = 3
 _MOST_TIMES, _FEWEST_TIMES = 48, 8
 _WANTED_EXAMPLES = 2_000_000  # before they are sampled; more times would only cost more
@@ -88,7 +89,8 @@ def task_rules(graph: Graph, predict: str, within: Duration, where: str | None) 
     for path in dict.fromkeys(question.paths):
         body = follow(graph, _anchor(graph, ""), path, past=False)
         del body.rows[0]
-        lines += [f"{_FIRST} min= {body.when} :- {body}", f"{_LAST} max= {body.when} :- {body}"]
+        day = f"{body}, day' = date({body.when})"
+        lines += [f"{_OUTCOMES}[day'] = 1 :- {day}", f"{_LAST}[day'] max= {body.when} :- {day}"]
     return "\n".join(lines)
 
 
@@ -111,11 +113,15 @@ def labelled(job: Job, task: Task, rows: pa.Table) -> pa.Table:
 
 def outcome_span(job: Job) -> tuple[np.datetime64, np.datetime64]:
     """From when to when the data tells outcomes. A last date counts as a whole day."""
-    first, last = (ask(job, name).column(0) for name in (_FIRST, _LAST))
-    if first.null_count:
+    daily, latest = (ask(job, name) for name in (_OUTCOMES, _LAST))
+    if not len(daily):
         raise Error("the table whose rows are to be predicted has no dated rows")
-    start, end = (column.to_numpy()[0].astype("datetime64[us]") for column in (first, last))
-    return start, end + np.timedelta64(int(pa.types.is_date(last.type)), "D")
+    days, counts = (column.to_numpy() for column in daily.sort_by(daily.column_names[0]).columns)
+    gaps, later = np.diff(days).astype(int), counts.sum() - counts.cumsum()[:-1]
+    few = later <= max(1, _STRAY_SHARE * counts.sum())
+    strays = np.flatnonzero(few & (gaps > _STRAY_GAP * np.quantile(np.append(gaps[~few], 1), 0.99)))
+    end = np.sort(latest.column(1).to_numpy())[strays[0] if len(strays) else -1].astype("datetime64[us]")
+    return days[0].astype("datetime64[us]"), end + np.timedelta64(int(pa.types.is_date(latest.column(1).type)), "D")
 
 
 def past_examples(job: Job, task: Task, seed: int, until: datetime.datetime | None, entities: int = 1) -> pa.Table:
@@ -135,9 +141,9 @@ def past_examples(job: Job, task: Task, seed: int, until: datetime.datetime | No
         raise Error(f"the data spans {days:.0f} days, too few for a window of {task.within} with anything before it")
     rows = population_at(job, task, times)
     if not len(rows):
-        raise Error("the population is empty at every time", hint="loosen `where`")
+        raise Error("the population is empty at every time", hint="check `where`, and the dates of the rows")
     rows = rows.sort_by([(name, "ascending") for name in reversed(task.keys)])
-    return labelled(job, task, fitting_sample(rows, seed))
+    return labelled(job, replace(task, texts=text_columns(rows, task.keys)), fitting_sample(rows, seed))
 
 
 def shifted(time: np.datetime64, length: Duration, count: int) -> np.datetime64:

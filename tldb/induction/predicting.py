@@ -35,11 +35,14 @@ def chosen_rows(job: Job, task: Task, rows: Any, at: Any, until: Any) -> pa.Tabl
         setting.hide_later(job.session, task.times, setting.moment(until, "until"))
     if given is not None:
         return given
-    found = population.population_at(job, task, [setting.moment(at, "at")])
+    asked = pa.table({str(task.time): [setting.moment(at, "at")]})
+    found = population.population_at(job, task, as_of(asked, task, until).column(0).to_pylist())
     if not len(found):
         raise Error(
             f"the model's population is empty at {at}", hint="it is the entities that were active shortly before"
         )
+    time = as_time(asked.column(0), "at", task.whole_days)[0]
+    found = found.set_column(task.keys.index(str(task.time)), str(task.time), pa.repeat(time, len(found)))
     return found.sort_by([(key, "ascending") for key in task.keys])
 
 

@@ -20,7 +20,7 @@ from tldb.induction.features import Definitions
 from tldb.induction.header import with_header
 from tldb.induction.learner import Learner, Limits, Report
 from tldb.induction.paths import Graph
-from tldb.induction.rows import as_time, find_column, read_rows, stored_name, task_kind, with_values
+from tldb.induction.rows import as_time, find_column, read_rows, stored_name, task_kind, text_columns, with_values
 from tldb.induction.sampling import fitting_sample, search_sample
 from tldb.induction.task import EXAMPLE, KINDS, MOST_DEPTH, MOST_RULES, PREDICTION, Task, task_of
 from tldb.induction.weights import NARROW, WIDE, refitted
@@ -186,8 +186,7 @@ def _built(session: Session, schema: Schema, request: Request, until: datetime.d
             f"left out: {counted(len(everyone) - len(rows), 'example')} whose window gives the target no value"
         )
     kind, classes = task_kind(rows[task.target], str(request.predict), request.task)
-    texts = [name for name in keys if pa.types.is_string(rows[name].type)]
-    examples.task = replace(task, kind=kind, classes=classes, texts=texts)
+    examples.task = replace(task, kind=kind, classes=classes, texts=text_columns(rows, keys))
     examples.notes.append(f"predicts: {request.predict} within {task.within}, for {request.for_}")
     return examples
 

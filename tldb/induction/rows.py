@@ -123,6 +123,10 @@ def example_rows(given: pa.Table, task: Task, session: Session) -> pa.Table:
     return rows
 
 
+def text_columns(rows: pa.Table, names: Sequence[str]) -> list[str]:
+    return [name for name in names if pa.types.is_string(rows[name].type)]
+
+
 def as_time(column: pa.ChunkedArray, name: str, whole_days: bool = False) -> pa.ChunkedArray:
     try:
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type) or not len(column):

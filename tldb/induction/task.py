@@ -10,7 +10,7 @@ from typing import Any
 from tldb.errors import Error, Text
 
 EXAMPLE, SCORE, PREDICTION = "Example", "Score", "Prediction"
-MODEL_NAMES = (SCORE, PREDICTION, "Class", "Population", "Known", "Label", "FirstOutcome", "LastOutcome")
+MODEL_NAMES = (SCORE, PREDICTION, "Class", "Population", "Known", "Label", "Outcomes", "LastOutcome")
 ROW = "row"
 MOST_DEPTH, MOST_RULES = 4, 200
 KINDS = ("binary", "classes", "number")
