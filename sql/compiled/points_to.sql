@@ -91,6 +91,33 @@ WITH "Assign" AS (
         WHERE
           NOT t2."key2" IS NULL
       ), "Ma.loop3" AS (
+        SELECT
+          t1."key2" AS "x0",
+          t1."key1" AS "x2"
+        FROM (
+          SELECT
+            *
+          FROM "Ma.loop"
+          WHERE
+            "member" = 2
+        ) AS t1
+        WHERE
+          NOT t1."key1" IS NULL
+        UNION
+        SELECT
+          t1."x" AS "x0",
+          t1."w" AS "x2"
+        FROM "Ma.loop1" AS t1
+        WHERE
+          NOT t1."w" IS NULL
+        UNION
+        SELECT
+          t1."x" AS "x0",
+          t1."w" AS "x2"
+        FROM "Ma.loop2" AS t1
+        WHERE
+          NOT t1."w" IS NULL
+      ), "Ma.loop4" AS (
         SELECT DISTINCT
           t1."key1" AS "z",
           t2."key2" AS "y"
@@ -111,6 +138,26 @@ WITH "Assign" AS (
           ON t2."key1" = t1."key2"
         WHERE
           NOT t1."key1" IS NULL
+      ), "Ma.loop5" AS (
+        SELECT
+          t1."key2" AS "x1",
+          t1."key1" AS "x2"
+        FROM (
+          SELECT
+            *
+          FROM "Ma.loop"
+          WHERE
+            "member" = 2
+        ) AS t1
+        WHERE
+          NOT t1."key1" IS NULL
+        UNION
+        SELECT
+          t1."y" AS "x1",
+          t1."z" AS "x2"
+        FROM "Ma.loop4" AS t1
+        WHERE
+          NOT t1."z" IS NULL
       )
       SELECT
         CAST(0 AS BIGINT) AS "member",
@@ -184,76 +231,8 @@ WITH "Assign" AS (
       UNION ALL
       SELECT
         CAST(1 AS BIGINT) AS "member",
-        t1."key2" AS "key1",
+        t1."x0" AS "key1",
         t2."key2"
-      FROM (
-        SELECT
-          *
-        FROM "Ma.loop"
-        WHERE
-          "member" = 2
-      ) AS t1
-      JOIN (
-        SELECT
-          *
-        FROM "recurring"."Ma.loop"
-        WHERE
-          "member" = 2
-      ) AS t2
-        ON t2."key1" = t1."key1"
-      UNION ALL
-      SELECT
-        CAST(1 AS BIGINT) AS "member",
-        t1."key2" AS "key1",
-        t2."key2"
-      FROM (
-        SELECT
-          *
-        FROM "recurring"."Ma.loop"
-        WHERE
-          "member" = 2
-      ) AS t1
-      JOIN (
-        SELECT
-          *
-        FROM "Ma.loop"
-        WHERE
-          "member" = 2
-      ) AS t2
-        ON t2."key1" = t1."key1"
-      UNION ALL
-      SELECT
-        CAST(1 AS BIGINT) AS "member",
-        t1."x" AS "key1",
-        t2."key2"
-      FROM "Ma.loop1" AS t1
-      JOIN (
-        SELECT
-          *
-        FROM "recurring"."Ma.loop"
-        WHERE
-          "member" = 2
-      ) AS t2
-        ON t2."key1" = t1."w"
-      UNION ALL
-      SELECT
-        CAST(1 AS BIGINT) AS "member",
-        t1."x" AS "key1",
-        t2."key2"
-      FROM "Ma.loop2" AS t1
-      JOIN (
-        SELECT
-          *
-        FROM "recurring"."Ma.loop"
-        WHERE
-          "member" = 2
-      ) AS t2
-        ON t2."key1" = t1."w"
-      UNION ALL
-      SELECT
-        CAST(1 AS BIGINT) AS "member",
-        t2."key2" AS "key1",
-        t1."y" AS "key2"
       FROM "Ma.loop3" AS t1
       JOIN (
         SELECT
@@ -262,7 +241,21 @@ WITH "Assign" AS (
         WHERE
           "member" = 2
       ) AS t2
-        ON t2."key1" = t1."z"
+        ON t2."key1" = t1."x2"
+      UNION ALL
+      SELECT
+        CAST(1 AS BIGINT) AS "member",
+        t2."key2" AS "key1",
+        t1."x1" AS "key2"
+      FROM "Ma.loop5" AS t1
+      JOIN (
+        SELECT
+          *
+        FROM "recurring"."Ma.loop"
+        WHERE
+          "member" = 2
+      ) AS t2
+        ON t2."key1" = t1."x2"
     )
   )
   SELECT

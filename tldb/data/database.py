@@ -115,14 +115,15 @@ class Database:
         return Opened(path, self._counts[path], public=public)
 
     def _open_frame(self, session: Session, frame: Frame) -> Opened:
-        return Opened(session.register(frame.arrow(), f"cannot read the table `{frame.name}`"), self._counts[frame])
+        path = session.register(frame.arrow(), f"cannot read the table `{frame.name}`")
+        return Opened(path, self._counts[frame], decoded=True)
 
     def _open_file(self, session: Session, file: TableFile) -> Opened:
         with self._lock, explained(f"cannot read {file.path}"):
             version = file.version
             if file not in self._loaded or self._loaded[file][0] != version:
                 path, types = file.load(session.connection)
-                self._loaded[file] = version, Opened(path, Counts(), types)
+                self._loaded[file] = version, Opened(path, Counts(), types, decoded=not types)
             return self._loaded[file][1]
 
 

@@ -18,6 +18,7 @@ from tldb.ir.types import Type, from_sql
 from tldb.sql import trees
 
 _BYTES = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
+_MOST_HELD = 5_000_000  # cells
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Opened:
     counts: Counts
     types: tuple[Type, ...] = ()  # where more is known of them than DuckDB states
     public: tuple[str, ...] = ()  # the parts of its name, if it has several
+    decoded: bool = False  # on every scan, as Parquet and Arrow are
 
 
 class Session:
@@ -42,7 +44,7 @@ class Session:
 
     def put(self, name: str, rows: pa.Table) -> None:
         """Add a table for this session. It hides any other of that name."""
-        self._replace(name, Opened(self.register(rows), Counts()))
+        self._replace(name, Opened(self.register(rows), Counts(), decoded=True))
 
     def narrow(self, name: str, condition: trees.Sql) -> None:
         """Hide the rows of a table that fail a condition."""
@@ -52,6 +54,13 @@ class Session:
         self._undo.append(lambda: self.connection.execute(f"DROP VIEW IF EXISTS temp.main.{view}"))
         self.fetch(f"CREATE TEMPORARY VIEW {view} AS {trees.render(rows)}")
         self._replace(name, replace(whole, path=("temp", "main", view), counts=Counts()))
+
+    def hold(self, name: str) -> None:
+        """Copy a small table into DuckDB's own format, if it would otherwise be decoded for each of many scans."""
+        opened = self._opened[name]
+        if opened.decoded and self.rows(name) * len(self._tables[name].columns) <= _MOST_HELD:
+            path = self.store(trees.select([trees.template("*")], trees.table(*opened.path)))
+            self._opened[name] = replace(opened, path=path, decoded=False)
 
     def _replace(self, name: str, opened: Opened) -> None:
         self._offers[name] = [(lambda: opened, "a table of tldb's own")]

@@ -9,6 +9,7 @@ from typing import Any
 from tldb.sql import trees
 
 _SAMPLE = 100_000
+_COUNT_ALL = "SELECT COUNT(*) FROM (SELECT DISTINCT c FROM t)"
 _COUNT = f"""
     SELECT COUNT(*), COUNT(*) FILTER (WHERE first <= {_SAMPLE // 2})
     FROM (
@@ -26,8 +27,10 @@ class Counts:
 
     def distinct(self, fetch: Callable[[trees.Sql], Any], source: trees.Sql, column: str, rows: int) -> float:
         if (column, rows) not in self._known:
-            ((seen, seen_by_half),) = fetch(trees.template(_COUNT, c=trees.column(column), t=source))
-            self._known[column, rows] = max(seen if rows <= _SAMPLE else extrapolate(seen, seen_by_half, rows), 1)
+            (found,) = fetch(
+                trees.template(_COUNT_ALL if rows <= _SAMPLE else _COUNT, c=trees.column(column), t=source)
+            )
+            self._known[column, rows] = max(found[0] if rows <= _SAMPLE else extrapolate(found[0], found[1], rows), 1)
         return self._known[column, rows]
 
 

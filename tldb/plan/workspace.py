@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tldb.analysis.helpers import Helpers
 from tldb.ir.expr import is_call, walk
@@ -11,7 +11,8 @@ from tldb.ir.module import Array, Definition, Module, dependencies
 from tldb.plan.contraction import Policy, contract
 from tldb.plan.estimates import Estimates, Statistics
 from tldb.plan.recursion import round_order
-from tldb.plan.steps import Layout, dense_layout
+from tldb.plan.shared_joins import with_shared_joins
+from tldb.plan.steps import Layout, delta_name, dense_layout
 
 
 class Workspace:
@@ -43,16 +44,23 @@ class Workspace:
         waiting = {name: definitions[name] for name in definitions.keys() - self.planned - set(apart_from)}
         return [waiting[name] for name in postorder(dependencies(waiting), names)]
 
-    def round(self, stratum: Sequence[Definition], policy: Policy, changing: Iterable[str]) -> tuple[Definition, ...]:
+    def round(self, stratum: Sequence[Definition], policy: Policy, changing: Collection[str]) -> tuple[Definition, ...]:
         """One round of a recursion: its definitions, contracted, and those of their helpers that read what changes."""
         self.helpers.recursive.update(definition.owner for definition in stratum)
         members = {definition.name: self.contracted(definition, policy) for definition in stratum}
+        new = {delta_name(name) for name in members}.intersection(changing)
+        for helper in self._helpers_of(members):
+            new.update([helper.name] if new.intersection(helper.reads) else ())
+        members = {name: with_shared_joins(member, new, self.helpers) for name, member in members.items()}
         inside = set(changing)
-        for helper in self.unplanned([name for member in members.values() for name in member.reads], members):
+        for helper in self._helpers_of(members):
             if not inside.isdisjoint(helper.reads):
                 members[helper.name] = helper
                 inside.add(helper.name)
         return tuple(round_order(members, outputs(stratum)))
+
+    def _helpers_of(self, members: Mapping[str, Definition]) -> list[Definition]:
+        return self.unplanned([name for member in members.values() for name in member.reads], members)
 
 
 def outputs(stratum: Sequence[Definition]) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tldb.data.duck import DatabaseError
 from tldb.data.session import Session
 from tldb.data.statistics import Counts
-from tldb.ir.module import Definition, Module
+from tldb.ir.module import Definition, Module, Table
 from tldb.plan.estimates import Size
 from tldb.plan.steps import Method, Step
 from tldb.settings import Settings
@@ -37,6 +37,10 @@ class SqlEngine(Script):
         recursion = any(part.method is not Method.ONCE for part in (step, *filter(None, carried)))
         if recursion or len(carried) >= _MOST_CARRIED:
             self.store(step.reads)
+        for table in (self.module.entries.get(name) for name in step.reads if step.method is not Method.ONCE):
+            if isinstance(table, Table):
+                self.session.hold(table.name)
+                self.place(table.name, Relation(self.session.locate(table.name), table.columns))
         super().add(step)
 
     def add_arrow(self, name: str, rows: pa.Table) -> None:
