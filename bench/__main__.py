@@ -1,6 +1,7 @@
 """`python -m bench [--only PATTERN]`"""
 
 import argparse
+import compileall
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not (chosen := select(jobs, arguments.only)):
         parser.error(f"no job matches {arguments.only!r}; the jobs are {', '.join(names)}")
     limits = Limits(least_runs=1, least_seconds=0) if arguments.quick else Limits()
+    compileall.compile_dir(ROOT / "tldb", quiet=1)  # as an installation does, and has done for the peers
     measured = {}
     for job in chosen:
         measured[job.name] = run_job(job, limits) | report.environment()

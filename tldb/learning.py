@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tldb.data.database import session_on
@@ -48,7 +50,7 @@ def learn(
     options = {name: value for name, value in locals().items() if name not in ("db", "refit", "progress")}
     from tldb.induction.request import Request, learn_model, refit_model
 
-    with session_on(db) as session:
+    with _collecting_rarely(), session_on(db) as session:
         session.make_room(MODEL_NAMES)
         if refit is None:
             return Program(learn_model(session, Request(**options), _reporter(progress)), "<model>")
@@ -63,6 +65,17 @@ def schema(db: Any, tables: Names = None) -> str:
 
     with session_on(db) as session:
         return schema_text(schema_of(session, None, names(tables), []))
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Compiling hundreds of features makes many objects and little garbage, which the usual pace keeps scanning."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 50_000), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _reporter(progress: bool | None) -> Callable[[str], None]:
