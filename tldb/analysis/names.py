@@ -162,7 +162,10 @@ class Names:
 
 def function_hint(name: str) -> str | None:
     if name in (*BY_REDUCER, "avg"):
-        return f"to reduce over an index, write `{name}(j: …)`"
+        head = f"`R[x] {'' if name == 'sum' else 'avg' if name == 'mean' else name}= y :- …`"
+        return f"to reduce over an index, write `{name}(j: …)`; a head does it for a body's matches, as in {head}"
+    if name == "count":
+        return "to count the matches of a body, sum 1: `R[x] = 1 :- …`"
     if name == "concat":
         return "`concat` of tensors is not supported; text is joined with `+`"
     return suggestion(name, [*FUNCTIONS, *NORMALISERS, *RANKS])

@@ -65,7 +65,9 @@ class Test:
             return np.isnan(numbers) == (self.operator == "null")
         if self.operator == "!=":
             return (numbers != self.value) & ~np.isnan(numbers)
-        return {">=": np.greater_equal, "<": np.less, "==": np.equal}[self.operator](numbers, self.value)
+        if self.operator == "==":
+            return numbers == self.value
+        return numbers >= self.value if self.operator == ">=" else numbers < self.value
 
     @property
     def opposite(self) -> Test:
