@@ -181,7 +181,7 @@ def _examples(
 def _holds(rule: Planted, events: _Events, plan: np.ndarray, times: np.ndarray) -> np.ndarray:
     """For each customer, at that customer's time."""
     age = times[events.customer] - events.time
-    counted = (age > np.timedelta64(0)) & (age <= rule.days * DAY)
+    counted = (age > 0 * DAY) & (age <= rule.days * DAY)
     if rule.only:
         counted &= events.tag == events.tags.index(rule.only)
     count = np.bincount(events.customer[counted], minlength=len(times))

@@ -1,4 +1,4 @@
-from tldb.cli import main
+from tldb.cli import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    run()

@@ -2,16 +2,45 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
+import signal
 import sys
+import threading
+import time
 from collections.abc import Sequence
+from typing import NoReturn
 
 import tldb
 from tldb.cli.arguments import parse_arguments
 from tldb.cli.commands import COMMANDS
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
+_SECONDS_TO_TIDY_UP = 3
+
+
+def run() -> NoReturn:
+    """`main` as a process of its own."""
+    _leave_soon_after_a_signal()
+    status = main()
+    gc.freeze()  # spares a last collection of everything that was imported
+    sys.exit(status)
+
+
+def _leave_soon_after_a_signal() -> None:
+    """Python handles Ctrl-C only between its own steps, and a compiled loop may not return for minutes."""
+    signalled, signals = os.pipe()
+    os.set_blocking(signals, False)
+    signal.set_wakeup_fd(signals)
+
+    def watch() -> None:
+        while os.read(signalled, 1)[0] != signal.SIGINT:
+            pass
+        time.sleep(_SECONDS_TO_TIDY_UP)
+        os._exit(_INTERRUPTED)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -205,7 +205,7 @@ class Definitions:
                 and sum(link.table == parents[0].table for link in self.graph.schema[hop.table].links) > 1
             ):
                 parts.append(f"As{title(stem(hop.columns[0]))}")
-            if hop.lookup and several:
+            if hop.lookup and (several or hop.table == self.graph.table(path[: length - 1]).name):
                 parts.append(title(stem(hop.source[0])))
             elif hop.many or length == len(path):
                 parts.append(title(hop.table.rpartition(".")[2]))

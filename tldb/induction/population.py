@@ -150,8 +150,9 @@ def shifted(time: np.datetime64, length: Duration, count: int) -> np.datetime64:
     if length.unit not in ("mo", "y"):
         return time + np.timedelta64(count * seconds(length), "s")
     month = time.astype("datetime64[M]")
-    moved = month + count * length.amount * (12 if length.unit == "y" else 1)
-    last_day = (moved + 1).astype("datetime64[D]") - np.timedelta64(1, "D") + (time - time.astype("datetime64[D]"))
+    moved = month + np.timedelta64(count * length.amount * (12 if length.unit == "y" else 1), "M")
+    following = (moved + np.timedelta64(1, "M")).astype("datetime64[D]")
+    last_day = following - np.timedelta64(1, "D") + (time - time.astype("datetime64[D]"))
     return min(moved + (time - month), last_day)
 
 
