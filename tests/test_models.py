@@ -75,6 +75,13 @@ def test_saving_again_replaces_only_the_models_own_tensors(trained, tmp_path):
         np.testing.assert_array_equal(tldb.load(tmp_path / name).query("E").numpy(), model.query("E").numpy())
 
 
+def test_a_backup_keeps_its_tensors_when_the_original_is_saved_again(trained, tmp_path):
+    trained.save(tmp_path / "model.tl")
+    shutil.copy(tmp_path / "model.tl", tmp_path / "model.tl.bak")
+    trained.fit({"ratings": RATINGS}, steps=1).save(tmp_path / "model.tl")
+    np.testing.assert_array_equal(tldb.load(tmp_path / "model.tl.bak").query("E").numpy(), trained.query("E").numpy())
+
+
 def test_missing_or_damaged_tensors_are_reported(trained, tmp_path):
     trained.save(tmp_path / "model.tl")
     (tensors,) = tmp_path.glob("*.tensors")

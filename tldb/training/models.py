@@ -65,7 +65,16 @@ def save(path: FilePath, text: Text, program: Resolved, stored: Mapping[str, Arr
     with replacing(target) as file:
         file.write_bytes(content.encode())
     for old in superseded - {name}:
-        target.with_name(old).unlink(missing_ok=True)
+        if not any(_may_need(other, old) for other in target.parent.glob("*.tl*")):
+            target.with_name(old).unlink(missing_ok=True)
+
+
+def _may_need(model: Path, tensors: str) -> bool:
+    """A copy of a model, such as a backup, shares the original's tensor file."""
+    try:
+        return model.is_file() and _reference(tensors).encode() in model.read_bytes()
+    except OSError:
+        return True
 
 
 def read_stored(program: Resolved, folder: Path | None) -> dict[str, Array]:
