@@ -21,7 +21,7 @@ from tldb.sql.trees import Relation, Sql
 
 T = TypeVar("T")
 
-_MOST_CARRIED = 24  # tables in one statement, beyond which planning it costs more than storing some
+_MOST_CARRIED = 128  # tables in one statement; DuckDB computes them in parallel, but plans more of them slowly
 
 
 class SqlEngine(Script):
