@@ -27,10 +27,13 @@ class Counts:
 
     def distinct(self, fetch: Callable[[trees.Sql], Any], source: trees.Sql, column: str, rows: int) -> float:
         if (column, rows) not in self._known:
-            (found,) = fetch(
-                trees.template(_COUNT_ALL if rows <= _SAMPLE else _COUNT, c=trees.column(column), t=source)
-            )
-            self._known[column, rows] = max(found[0] if rows <= _SAMPLE else extrapolate(found[0], found[1], rows), 1)
+            parts = {"c": trees.column(column), "t": source}
+            if rows <= _SAMPLE:
+                ((count,),) = fetch(trees.template(_COUNT_ALL, **parts))
+            else:
+                ((seen, seen_by_half),) = fetch(trees.template(_COUNT, **parts))
+                count = extrapolate(seen, seen_by_half, rows)
+            self._known[column, rows] = max(count, 1)
         return self._known[column, rows]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from tldb.analysis.tables import matching
 from tldb.data.session import Session
 from tldb.discovery.discover import described
 from tldb.discovery.model import ROLES, Link, Schema, TableSchema
@@ -168,7 +169,7 @@ def _columns(value: Any, table: Profile, field: str) -> tuple[str, ...]:
 
 def _known(name: str, known: Collection[str], complaint: str, plural: str) -> str:
     """The name as the database spells it."""
-    matches = [name] if name in known else [each for each in known if each.casefold() == name.casefold()]
+    matches = matching(name, known)
     if len(matches) != 1:
         raise Error(f"{complaint} `{name}`", hint=suggestion(name, known) or f"the {plural} are {listing(known)}")
     return matches[0]

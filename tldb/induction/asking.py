@@ -36,8 +36,7 @@ def job_for(
 
 
 def ask(job: Job, query: str) -> pa.Table:
-    compiled = job.compile(job.program.query(parse_query(Text("<query>", query))))
-    return job.run(compiled).rows(compiled.target, compiled.columns)
+    return job.rows(job.program.query(parse_query(Text("<query>", query))))
 
 
 def element(name: str, columns: Sequence[str], *constants: Scalar) -> Read:
@@ -50,8 +49,7 @@ def elements(job: Job, rows: pa.Table, reads: Sequence[Read]) -> list[pa.Chunked
     job.session.put(_ROWS, numbered(rows, ANSWER))
     head = (Var(ANSWER), *(call("coalesce", read) for read in reads))
     clause = Clause(head, None, (Atom(_ROWS, as_vars([ANSWER, *rows.column_names])),))
-    compiled = job.compile(Definition(ANSWER, OR, (clause,)))
-    found = job.run(compiled).rows(compiled.target, compiled.columns)
+    found = job.rows(Definition(ANSWER, OR, (clause,)))
     return found.take(from_numpy(np.argsort(found.column(0).to_numpy()))).columns[1:]
 
 

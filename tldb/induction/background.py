@@ -20,7 +20,7 @@ from tldb.induction.bodies import TIME, Body, Row
 from tldb.induction.derived import derived_table
 from tldb.induction.paths import Graph
 from tldb.induction.setting import Column, text_or_file
-from tldb.induction.task import EXAMPLE, MODEL_NAMES
+from tldb.induction.task import AT, EXAMPLE, MODEL_NAMES
 from tldb.induction.wording import fresh
 from tldb.ir.expr import (
     Access,
@@ -81,7 +81,7 @@ def _checked(job: Job) -> tuple[Module, dict[str, Definition]]:
     """The rules with their tables bound, once the engine has found no fault in them."""
     program = job.program
     for name, symbol in program.symbols.defined.items():
-        if name in (EXAMPLE, *MODEL_NAMES, "At", _TIMES):
+        if name in (EXAMPLE, *MODEL_NAMES, AT, _TIMES):
             raise Error(f"a model has its own `{name}`", symbol.span, "use another name")
         parts = (
             (part for clause in program.definitions[name].clauses for part in clause.parts)

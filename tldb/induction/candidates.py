@@ -144,10 +144,9 @@ class Candidates:
         yield from (Feature(path, "mean", column, window=long if direct else middle) for column in numbers)
         yield from (Feature(path, "share", None, chosen, long) for chosen in filters)
         if events and not any(hop.from_latest for hop in path):
-            joined = (
-                {*path[-1].columns, *self._graph.table(path).key} if len(self._graph.table(path).key) == 1 else set()
-            )
-            others = [column for column in self._columns(path, "id") if column.name not in {*path[-1].columns, *joined}]
+            key = self._graph.table(path).key
+            joined = {*path[-1].columns, *(key if len(key) == 1 else ())}
+            others = [column for column in self._columns(path, "id") if column.name not in joined]
             yield from (Feature(path, "distinct", column, window=middle if direct else None) for column in others)
         if direct:
             yield from (Feature(path, "count", None, chosen, middle) for chosen in filters)

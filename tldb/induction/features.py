@@ -39,6 +39,10 @@ class Feature:
     def table_of(self, column: Column, graph: Graph) -> str:
         return graph.table(self.path[: column.step]).name
 
+    def role(self, graph: Graph) -> str | None:
+        """Of its column, if it has one."""
+        return graph.table(self.path[: self.column.step]).roles[self.column.name] if self.column else None
+
     @property
     def used(self) -> list[Column]:
         return [column for column in (self.column, self.filter.column if self.filter else None) if column]
@@ -95,8 +99,7 @@ class Definitions:
             return f"{feature.aggregate}({TIME})"
         assert feature.column is not None
         variable = body.variable(rows[feature.column.step], feature.column.name)
-        dated = self.graph.table(feature.path[: feature.column.step]).roles[feature.column.name] == "time"
-        return f"days({TIME} - {variable})" if dated else variable
+        return f"days({TIME} - {variable})" if feature.role(self.graph) == "time" else variable
 
     def _define(self, key: object, wanted: str, rest: str) -> str:
         if key not in self._names:
@@ -218,10 +221,7 @@ class Definitions:
         if window == 1 and aggregate == "mean":
             what, when = "Last", ""
         column = title(stem(feature.column.name)) if feature.column else ""
-        if (
-            feature.column
-            and self.graph.table(feature.path[: feature.column.step]).roles[feature.column.name] == "time"
-        ):
+        if feature.role(self.graph) == "time":
             column = f"DaysSince{column}"
         which = ""
         if chosen:

@@ -39,7 +39,7 @@ def find_leaks(
                     leaks.setdefault(column, _GIVES_AWAY)
         if feature.column is None or (column := feature.columns(graph)[0]) in admitted:
             continue
-        dated = graph.table(feature.path[: feature.column.step]).roles[feature.column.name] == "time"
+        dated = feature.role(graph) == "time"
         if dated and np.sum(values.numbers < 0) > _SLIPS * np.sum(~np.isnan(values.numbers)):
             leaks[column] = "it can lie after an example's time"
         elif not fans_out(feature.path) and _gives_away(values, labels, kind, _most(values, column[1], timed), timed):

@@ -22,6 +22,7 @@ from tldb.induction.rows import example_rows, labels_of
 from tldb.induction.sampling import Sample
 from tldb.induction.selection import select, useful_features
 from tldb.induction.setting import Column
+from tldb.induction.task import CLASS
 from tldb.induction.terms import Values
 from tldb.induction.writer import Writer
 
@@ -44,7 +45,7 @@ class Learner:
     def __init__(self, session: Session, graph: Graph, examples: Examples, background: str, limits: Limits) -> None:
         self._session, self._graph, self._background, self._limits = session, graph, background, limits
         self._task = examples.task
-        taken = [*session.names, *job_for(f"{background}\n{examples.rules}", session).program.symbols.defined, "Class"]
+        taken = [*session.names, *job_for(f"{background}\n{examples.rules}", session).program.symbols.defined, CLASS]
         self._definitions = Definitions(graph, examples.task, taken, limits.closed)
         self._values: dict[Feature, Values] = {}
         self.leaks: dict[Column, str] = {}
@@ -97,5 +98,4 @@ class Learner:
         return {feature: Values.of(column, self._is_category(feature)) for feature, column in zip(features, columns)}
 
     def _is_category(self, feature: Feature) -> bool:
-        column = feature.column if feature.aggregate == "value" else None
-        return bool(column and self._graph.table(feature.path).roles[column.name] == "category")
+        return feature.aggregate == "value" and feature.role(self._graph) == "category"

@@ -23,15 +23,12 @@ from tldb.induction.questions import Question, follow
 from tldb.induction.rows import example_rows, find_column, text_columns
 from tldb.induction.sampling import fitting_sample
 from tldb.induction.setting import hide_later
-from tldb.induction.task import EXAMPLE, Task
+from tldb.induction.task import AT, EXAMPLE, KNOWN, LABEL, LAST_OUTCOME, OUTCOMES, POPULATION, Task
 from tldb.induction.wording import duration, fresh, seconds, stem
 from tldb.ir.expr import Duration
 from tldb.ir.printer import show_value
 from tldb.run.job import Job
 
-POPULATION, LABEL = "Population", "Label"
-
-_AT, _KNOWN, _OUTCOMES, _LAST = "At", "Known", "Outcomes", "LastOutcome"
 _STRAY_SHARE, _STRAY_GAP = 0.002, 3  # so few rows, after so many times the usual longest pause, have mistyped dates
 _ACTIVE_WINDOWS = 3
 _MOST_TIMES, _FEWEST_TIMES = 48, 8
@@ -64,18 +61,18 @@ def population_rules(
     direct = [path for path in graph.paths(1) if len(path) == 1 and path[0].many]
     lines, head = [], ", ".join(_anchor(graph, "").args.values())
     for path in dict.fromkeys([*direct, *also]):
-        body = follow(graph, _anchor(graph, _AT), path)
+        body = follow(graph, _anchor(graph, AT), path)
         if body.when and not turn(path):
             body.tests += [f"{name} is not null" for name in head.split(", ")[:-1]]
             body.tests += [] if where else [f"{body.when} >= {TIME} - {show_value(lookback)}"]
-            lines.append(f"{_KNOWN if where else POPULATION}({head}) :- {_at(body)}")
+            lines.append(f"{KNOWN if where else POPULATION}({head}) :- {_at(body)}")
     if not where:
         return lines
     for path in (path for path in graph.paths(0) if path and graph.schema[path[0].table].time):
-        body = Body(graph, _anchor(graph, _AT))
+        body = Body(graph, _anchor(graph, AT))
         body.follow(path[0])
-        lines.append(f"{_KNOWN}({head}) :- {_at(body)}")
-    question = Question("where", where, graph, lambda: _anchor(graph, _KNOWN))
+        lines.append(f"{KNOWN}({head}) :- {_at(body)}")
+    question = Question("where", where, graph, lambda: _anchor(graph, KNOWN))
     return [*lines, *question.lines, f"{POPULATION}({head}) :- {question.body}, {question.expression}"]
 
 
@@ -90,7 +87,7 @@ def task_rules(graph: Graph, predict: str, within: Duration, where: str | None) 
         body = follow(graph, _anchor(graph, ""), path, past=False)
         del body.rows[0]
         day = f"{body}, day' = date({body.when})"
-        lines += [f"{_OUTCOMES}[day'] = 1 :- {day}", f"{_LAST}[day'] max= {body.when} :- {day}"]
+        lines += [f"{OUTCOMES}[day'] = 1 :- {day}", f"{LAST_OUTCOME}[day'] max= {body.when} :- {day}"]
     return "\n".join(lines)
 
 
@@ -101,7 +98,7 @@ def active_span(window: Duration) -> Duration:
 def population_at(job: Job, task: Task, times: Sequence[Any]) -> pa.Table:
     if POPULATION not in job.program.definitions:
         raise Error("this model does not say whom to predict on a date", hint="give it the rows to predict")
-    job.session.put(_AT, pa.table({"time": np.array(times, "datetime64[D]" if task.whole_days else "datetime64[us]")}))
+    job.session.put(AT, pa.table({"time": np.array(times, "datetime64[D]" if task.whole_days else "datetime64[us]")}))
     return ask(job, POPULATION).rename_columns(task.keys)
 
 
@@ -113,7 +110,7 @@ def labelled(job: Job, task: Task, rows: pa.Table) -> pa.Table:
 
 def outcome_span(job: Job) -> tuple[np.datetime64, np.datetime64]:
     """From when to when the data tells outcomes. A last date counts as a whole day."""
-    daily, latest = (ask(job, name) for name in (_OUTCOMES, _LAST))
+    daily, latest = (ask(job, name) for name in (OUTCOMES, LAST_OUTCOME))
     if not len(daily):
         raise Error("the table whose rows are to be predicted has no dated rows")
     days, counts = (column.to_numpy() for column in daily.sort_by(daily.column_names[0]).columns)

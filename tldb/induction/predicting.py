@@ -77,8 +77,7 @@ def predictions(job: Job, task: Task, rows: pa.Table, until: Any, utilities: Any
     added |= {f"p_{name}": from_numpy(values[:, k]) for k, name in enumerate(task.classes)}
     if utilities is not None:
         table = utilities if isinstance(utilities, dict) else read_rows(utilities, job.session)
-        chances = values if task.classes else np.stack([1 - values, values], axis=1)
-        added["action"], expected = best_actions(chances, task.classes or [False, True], table)
+        added["action"], expected = best_actions(values, task.classes or [False, True], table)
         added["expected_utility"] = from_numpy(np.asarray(expected, float))
     if taken := [name for name in rows.column_names if name.casefold() in map(str.casefold, added)]:
         raise Error(f"the rows have {listing(taken)} already, which would be lost", hint="rename it")

@@ -116,8 +116,9 @@ def example_rows(given: pa.Table, task: Task, session: Session) -> pa.Table:
         elif pa.types.is_string(column.type):
             raise Error(f"`{name}` is text in these rows, but was not in the examples that the model learned from")
     rows = numbered(pa.table(columns), ROW) if task.numbered else pa.table(columns)
-    session.put(EXAMPLE, rows)
-    if not task.numbered:
+    if task.numbered:
+        session.put(EXAMPLE, rows)
+    else:
         rows_once = trees.template("SELECT DISTINCT * FROM t", t=trees.table(*session.register(rows)))
         session.put(EXAMPLE, session.arrow(rows_once))
     return rows

@@ -38,18 +38,18 @@ def select(features: Sequence[Values], objective: Objective, training: int, most
     """Rules from all examples, chosen in the way that did best on the others when given the first `training` ones."""
     basis, late = _basis(features, objective, None, keep), slice(training, None)
 
-    def validated(search: Search, stages: Iterable[Rules], patience: float) -> tuple[np.ndarray, int]:
+    def validated(search: Search, stages: Iterable[Rules]) -> tuple[np.ndarray, int]:
         """The held-out losses at the stage to stop at, and its number of rules; `most` if it need not stop."""
         tried = [search.rules, *stages]
         losses = [objective.on(late).losses(objective.scores(*r.matrix(features, late), r.weights)) for r in tried]
         best = min(losses, key=np.sum)
-        last = max(k for k, other in enumerate(losses) if not _less(best, other, patience))
+        last = max(k for k, other in enumerate(losses) if not _less(best, other, _TO_STOP_EARLY))
         return losses[last], most if last == len(tried) - 1 else len(tried[last].terms)
 
     search = Search(features, basis, objective.on(slice(training)))
-    gentle, many = validated(search, gentle_rules(search, most), _TO_STOP_EARLY)
+    gentle, many = validated(search, gentle_rules(search, most))
     search = Search(features, basis, objective.on(slice(training)))
-    sharp, few = validated(search, sharp_rules(search, most), _TO_STOP_EARLY)
+    sharp, few = validated(search, sharp_rules(search, most))
     worth = significance(search)
     clear_cut = len(gentle) >= _ENOUGH_HELD_OUT and worth[worth < _OVERWHELMING].sum() < _MOST_DOUBTFUL * worth.sum()
     is_sharp = not _less(gentle, sharp, _TO_SWITCH) if clear_cut else _less(sharp, gentle, _TO_SWITCH)

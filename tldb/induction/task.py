@@ -10,7 +10,9 @@ from typing import Any
 from tldb.errors import Error, Text
 
 EXAMPLE, SCORE, PREDICTION = "Example", "Score", "Prediction"
-MODEL_NAMES = (SCORE, PREDICTION, "Class", "Population", "Known", "Label", "Outcomes", "LastOutcome")
+CLASS, POPULATION, LABEL, AT = "Class", "Population", "Label", "At"
+KNOWN, OUTCOMES, LAST_OUTCOME = "Known", "Outcomes", "LastOutcome"
+MODEL_NAMES = (SCORE, PREDICTION, CLASS, POPULATION, KNOWN, LABEL, OUTCOMES, LAST_OUTCOME)
 ROW = "row"
 MOST_DEPTH, MOST_RULES = 4, 200
 KINDS = ("binary", "classes", "number")

@@ -10,12 +10,10 @@ import numpy as np
 from tldb.induction.bodies import Body, Row
 from tldb.induction.features import Definitions, Feature
 from tldb.induction.search import Rules
-from tldb.induction.task import PREDICTION, SCORE
+from tldb.induction.task import CLASS, PREDICTION, SCORE
 from tldb.induction.terms import Ramp, Term, Test, Values
 from tldb.induction.wording import fresh, rounded
 from tldb.ir.printer import show_value
-
-_CLASS = "Class"
 
 
 class Writer:
@@ -49,9 +47,9 @@ class Writer:
         keys, example = self._keys, self._definitions.example()
         if self._task.kind == "classes":
             which = fresh("class", self._definitions.variables.values())
-            facts = ". ".join(f"{_CLASS}({show_value(name)})" for name in self._task.classes)
+            facts = ". ".join(f"{CLASS}({show_value(name)})" for name in self._task.classes)
             softmax = f"{PREDICTION}[{keys}, {which}.] = softmax({SCORE}[{keys}, {which}])"
-            return f"{facts}.\n{softmax} :- {example}, {_CLASS}({which})"
+            return f"{facts}.\n{softmax} :- {example}, {CLASS}({which})"
         link = "sig({})" if self._task.kind == "binary" else "max({}, 0)" if never_negative else "{}"
         return f"{PREDICTION}[{keys}] = {link.format(f'{SCORE}[{keys}]')} :- {example}"
 
@@ -75,7 +73,7 @@ class Writer:
         return f"{SCORE}[{self._keys}{output}] = {value} :- {body}"
 
     def _reads_time(self, feature: Feature) -> bool:
-        return feature.column is None or self._graph.examples.roles[feature.column.name] == "time"
+        return feature.column is None or feature.role(self._graph) == "time"
 
     def _test(self, test: Test, term: Term, body: Body, entities: dict[object, Row]) -> list[str]:
         feature, categories = self._features[test.feature], self._values[test.feature].categories

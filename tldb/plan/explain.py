@@ -9,6 +9,7 @@ from tldb.errors import counted
 from tldb.ir.expr import Atom
 from tldb.ir.module import Clause, Definition
 from tldb.ir.printer import show, show_definition
+from tldb.plan.costs import TRAINING_STEPS
 from tldb.plan.splitter import Plan
 from tldb.plan.steps import Layout, Measured, Method, Step
 
@@ -27,7 +28,7 @@ def explain(plan: Plan, written: Mapping[str, Definition], measured: Mapping[tup
             lines += _step(step, plan, written, measured.get(step.outputs))
         lines.append("")
     total = sum(map(plan.seconds, plan.steps))
-    purpose = " to prepare and train for 200 steps" if any(step.learned for step in plan.steps) else ""
+    purpose = f" to prepare and train for {TRAINING_STEPS} steps" if any(step.learned for step in plan.steps) else ""
     lines.append(f"total: estimated {_duration(total)}{purpose}")
     return "\n".join(lines).replace(f"`{ANSWER}`", "Answer").replace(f"`{ANSWER}.", "`Answer.")
 

@@ -26,11 +26,11 @@ def with_shared_joins(definition: Definition, new: Collection[str], helpers: Hel
             types = tuple(side.of(key) for side in (typing, part) for key in keys)
             groups[renamed.head, renamed.body[1], keys, types].append((clause, renamed))
         else:
-            groups[clause].append((clause, clause))
+            groups[clause] = [(clause, clause)]
 
     def merged(group: list[tuple[Clause, Clause]]) -> Clause:
         original, first = group[0]
-        if len(group) == 1 or not _new_rows_first(original, new):
+        if len(group) == 1:
             return original
         parts = [Clause(_passed(first), None, clause.body[:1], clause.span) for _, clause in group]
         return Clause(first.head, None, (helpers.atom(definition.owner, OR, parts), first.body[1]), first.span)

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from tldb.analysis.build import Compiled, compile_query
 from tldb.analysis.resolve import Param, Resolved
 from tldb.data.session import Session
@@ -34,6 +36,10 @@ class Job:
 
     def run(self, compiled: Compiled, targets: Sequence[str] = (), learning: bool = False) -> Run:
         return Run(self.plan(compiled, targets, learning), self.session, self.settings)
+
+    def rows(self, answer: Definition) -> pa.Table:
+        compiled = self.compile(answer)
+        return self.run(compiled).rows(compiled.target, compiled.columns)
 
     def _device(self) -> Device:
         memory = self.session.memory / 2  # DuckDB has its own data to keep meanwhile
