@@ -4,8 +4,20 @@ from pathlib import Path
 import tldb
 
 LAYERS = [
-    *("version", "errors", "settings", "ir", "syntax", "analysis", "plan", "sql.trees", "data", "sql", "tensor", "run"),
-    *("training", "display", "result", "discovery", "evaluation", "why", "induction", "program", "learning"),
+    *("version", "errors", "settings", "ir", "syntax", "analysis", "plan", "sql.trees", "data", "sql", "tensor"),
+    *(
+        "matrix",
+        "run",
+        "training",
+        "display",
+        "result",
+        "discovery",
+        "evaluation",
+        "why",
+        "induction",
+        "program",
+        "learning",
+    ),
     *("__init__", "cli", "__main__"),
 ]
 SOURCE = Path(tldb.__file__).parent
@@ -27,5 +39,6 @@ def test_imports_point_one_way():
     assert [(a, b) for a, b in imports() if LAYERS.index(layer(a)) < LAYERS.index(layer(b))] == []
 
 
-def test_the_tensor_engine_knows_no_sql():
-    assert [(a, b) for a, b in imports() if layer(a) == "tensor" and layer(b) in ("sql", "sql.trees", "data")] == []
+def test_the_array_engines_know_no_sql():
+    engines, database = ("tensor", "matrix"), ("sql", "sql.trees", "data")
+    assert [(a, b) for a, b in imports() if layer(a) in engines and layer(b) in database] == []

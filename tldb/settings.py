@@ -8,7 +8,7 @@ from typing import Any
 
 from tldb.errors import Error, listing, suggestion
 
-ENGINES = ("auto", "sql", "jax")
+ENGINES = ("auto", "sql", "matrix", "jax")
 PRECISIONS = ("float32", "float64")
 
 _TOLERANCE = {"float32": 2e-6, "float64": 1e-10}

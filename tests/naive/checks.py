@@ -5,7 +5,7 @@ import math
 from tests.naive.data import Table
 from tests.naive.model import Model
 
-ENGINES = ("auto", "sql", "jax")
+ENGINES = ("auto", "sql", "matrix", "jax")
 
 
 def model_of(text, arrow_tables, params=None):

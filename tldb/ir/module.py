@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tldb.errors import Span
-from tldb.ir.expr import Atom, Const, Expr, Var, accesses, unique, variables
+from tldb.ir.expr import Atom, Const, Expr, Var, accesses, is_call, keys_of, unique, variables
 from tldb.ir.semiring import OR, Semiring
 from tldb.ir.types import Type
 
@@ -45,6 +45,20 @@ class Clause:
     @cached_property
     def reads(self) -> tuple[str, ...]:
         return unique(access.name for access in accesses(*self.parts))
+
+    @property
+    def contracts(self) -> bool:
+        """Whether it sums over an index that ties two matrices, or anything larger, together."""
+        wide = [set(keys_of(atom)) for atom in self.atoms if len(keys_of(atom)) > 1]
+        shared = {name for k, names in enumerate(wide) for other in wide[:k] for name in names & other}
+        return not shared.issubset(variables(*self.head))
+
+    @property
+    def only_filters(self) -> bool:
+        """Whether one atom has all the variables that are joined or counted through."""
+        keys = [set(keys_of(atom)) for atom in self.atoms]
+        ranges = any(is_call(literal, "in") for literal in self.body)
+        return not ranges and (not keys or set().union(*keys) in keys)
 
     def map(self, function: Callable[[Expr], Expr]) -> Clause:
         value = None if self.value is None else function(self.value)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tldb.errors import Error
+from tldb.ir.expr import accesses
 from tldb.ir.graph import strata
-from tldb.ir.module import Definition, Module, dependencies
+from tldb.ir.module import Definition, Module, dependencies, is_recursive
+from tldb.ir.semiring import OR
+from tldb.plan.closures import linearised
 from tldb.plan.contraction import Policy
 from tldb.plan.costs import Device
 from tldb.plan.demand import restricted
 from tldb.plan.estimates import Size, Statistics
 from tldb.plan.in_jax import suits_tensors, tensor_steps
+from tldb.plan.in_matrices import matrix_step
 from tldb.plan.in_sql import sql_step, sql_step_seconds
 from tldb.plan.recursion import method_for
 from tldb.plan.siblings import find_siblings
@@ -28,10 +33,12 @@ class Goal:
 
 
 def split(module: Module, goal: Goal, statistics: Statistics, device: Device) -> Plan:
+    if goal.engine != "jax" and not goal.learning:  # a dense array is closed sooner by squaring it
+        module = linearised(module)
     module = restricted(module, goal.targets, statistics)
     plan = Plan(module, goal, statistics, device)
     if not goal.learning and 0 < plan.saving <= device.start_up:
-        return Plan(module, Goal(goal.targets, "sql"), statistics, device)
+        return Plan(module, goal, statistics, replace(device, start_up=math.inf))
     return plan
 
 
@@ -71,7 +78,14 @@ class Plan:
 
     def seconds(self, step: Step) -> float:
         """A step's expected cost. For SQL it is worked out only on request, since that takes statistics."""
-        return step.seconds if step.engine == "jax" else sql_step_seconds(step, self.work)
+        return step.seconds if step.engine != "sql" else sql_step_seconds(step, self.work)
+
+    def is_joined(self, name: str) -> bool:
+        """Whether SQL does more with a relation than go through its rows once."""
+        readers = [step for step in self.steps if name in step.reads]
+        clauses = (clause for step in readers for d in (*step.seeds, *step.definitions) for clause in d.clauses)
+        repeated = any(step.method is not Method.ONCE or step.engine == "jax" for step in readers)
+        return repeated or any(len(set(accesses(*clause.body))) > 1 for clause in clauses if name in clause.reads)
 
     def in_sql(self, step: Step) -> list[Step]:
         """Steps to stand in for one that the tensor engine could not take on after all."""
@@ -88,8 +102,11 @@ class Plan:
             work.planned.add(name)
             self.steps.append(replace(sql_step(stratum, work), sibling=self._siblings[name]))
             return
+        if name not in work.learned and (step := self._matrix_step(stratum)):
+            self._append(step, stratum)
+            return
         if once:
-            arrays = work.learned if self.goal.engine == "sql" else work.arrays
+            arrays = work.learned if self.goal.engine in ("sql", "matrix") else work.arrays
             stratum = [work.contracted(stratum[0], Policy(arrays, repeated=work.learned))]
             self._route_helpers(stratum[0].reads)
         self._route(stratum)
@@ -101,18 +118,32 @@ class Plan:
 
     def _route(self, stratum: list[Definition]) -> None:
         step = self._learned_step(stratum) if stratum[0].name in self.work.learned else self._cheapest_step(stratum)
+        self._append(step, stratum)
+
+    def _append(self, step: Step, stratum: list[Definition]) -> None:
         self.work.planned.update(definition.name for definition in step.definitions)
         for helper in self.work.unplanned(step.reads):
             self.work.planned.add(helper.name)
             self.steps.append(sql_step([helper], self.work))
         if step.engine == "jax":
             self.work.arrays |= {name: step.layouts[name] for name in step.outputs}
+        if step.engine == "matrix" and stratum[0].op is OR:
+            self.work.matrices.update(step.outputs)
         self._strata[step.outputs] = stratum
         self.steps.append(step)
 
+    def _matrix_step(self, stratum: list[Definition]) -> Step | None:
+        if self.goal.engine not in ("auto", "matrix"):
+            return None
+        if self.goal.engine == "auto" and not is_recursive(stratum):
+            return None
+        return matrix_step(stratum, self.work)
+
     def _cheapest_step(self, stratum: list[Definition]) -> Step:
         in_sql, forced = sql_step(stratum, self.work), self.goal.engine == "jax"
-        if self.goal.engine == "sql" or not suits_tensors(stratum, self.work, forced):
+        if self.device.start_up == math.inf:
+            return in_sql
+        if self.goal.engine in ("sql", "matrix") or not suits_tensors(stratum, self.work, forced):
             return in_sql
         fitting = [step for step in tensor_steps(stratum, self.work, self.device) if step.bytes <= self.device.memory]
         best = min(fitting, key=lambda step: step.seconds, default=in_sql)

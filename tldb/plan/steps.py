@@ -26,18 +26,19 @@ class Step:
     method: Method
     outputs: tuple[str, ...]
     definitions: tuple[Definition, ...]  # of one round, in order, with the helpers that only the round can see
-    seeds: tuple[Definition, ...] = ()  # where a semi-naive step in SQL starts from
+    seeds: tuple[Definition, ...] = ()  # what SQL computes first: the start of its recursion, or a matrix step's inputs
     layouts: Mapping[str, Layout] = field(default_factory=dict)  # of what JAX holds; it reads the rest through SQL
     learned: bool = False  # depends on a parameter that is being trained
     invents: bool = False  # a recursion that computes new keys, and so may have no end
     sibling: Sibling | None = None  # if SQL can compute it together with others
-    seconds: float = 0  # expected of a JAX step, as is
+    seconds: float = 0  # expected of a JAX or matrix step, as is
     bytes: float = 0  # the memory of its arrays
 
     @property
     def reads(self) -> tuple[str, ...]:
         """What the step needs from outside itself."""
-        own = {definition.name for definition in self.definitions} | {*self.outputs, *map(delta_name, self.outputs)}
+        own = {definition.name for definition in (*self.seeds, *self.definitions)}
+        own |= {*self.outputs, *map(delta_name, self.outputs)}
         reads = (name for definition in (*self.seeds, *self.definitions) for name in definition.reads)
         return tuple(name for name in dict.fromkeys(reads) if name not in own)
 

@@ -22,6 +22,7 @@ class Workspace:
         self.estimates = Estimates(self.module, statistics)
         self.helpers = Helpers(self.module)
         self.planned: set[str] = set()
+        self.matrices: set[str] = set()  # the relations that matrix steps leave behind
         self.learned = set(module.params if learning else ())  # what depends on a parameter that is being trained
         self.arrays: dict[str, Layout] = {
             name: dense_layout(len(entry.keys))

@@ -43,7 +43,8 @@ class Job:
 
     def _device(self) -> Device:
         memory = self.session.memory / 2  # DuckDB has its own data to keep meanwhile
+        ((threads,),) = self.session.fetch("SELECT current_setting('threads')")
         if (jax := sys.modules.get("jax")) is None:
-            return Device(memory, _JAX_START_UP)
+            return Device(memory, _JAX_START_UP, threads)
         on_device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", memory)
-        return Device(min(memory, on_device), start_up=0)
+        return Device(min(memory, on_device), 0, threads)

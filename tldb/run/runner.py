@@ -21,6 +21,7 @@ from tldb.sql import trees
 from tldb.sql.engine import SqlEngine
 
 if TYPE_CHECKING:
+    from tldb.run.found import Found
     from tldb.run.tensors import TensorEngine
     from tldb.tensor.grounded import Block, GroundStep
 
@@ -38,6 +39,7 @@ class Run:
         self.held = {
             name: Keyed.given(entry) for name, entry in self.module.entries.items() if isinstance(entry, Array)
         }
+        self.found: dict[str, Found] = {}  # by matrix steps
         self.grounded: list[tuple[Step, GroundStep]] = []
         self.constants: dict[str, Block] = {}  # what the grounded steps read, parameters included
         self.measured: dict[tuple[str, ...], Measured] = {}
@@ -55,11 +57,14 @@ class Run:
     def rows(self, name: str, columns: tuple[str, ...]) -> pa.Table:
         """The keys and then any value. A relation without keys has one column, of no meaning."""
         if name not in self.sql and (signature := self.module.signatures[name]).keys:
-            return self.held[name].rows(signature).rename_columns(columns)
-        self._to_sql(name)
+            rows = self.found[name].rows() if name in self.found else self.held[name].rows(signature)
+            return rows.rename_columns(columns)
+        self.to_sql(name)
         return self.sql.arrow(self.sql.answer(name, columns), [name])
 
     def count(self, name: str) -> int:
+        if name in self.found:
+            return len(self.found[name])
         return self.sql.count(name) if name in self.sql else self.held[name].count()
 
     def count_answer(self, name: str, columns: tuple[str, ...]) -> int:
@@ -67,7 +72,7 @@ class Run:
 
     def write(self, name: str, columns: tuple[str, ...], file: Path, format_: str) -> int:
         """Write an answer, sorted unless that would take long. Gives its number of rows."""
-        self._to_sql(name)
+        self.to_sql(name)
         self.sql.store([name])
         count, query = self.count_answer(name, columns), self.sql.answer(name, columns)
         if not columns:
@@ -86,9 +91,11 @@ class Run:
                 self.measured[step.outputs] = Measured(seconds, tuple(map(self.count, step.outputs)), moved)
 
     def _take(self, step: Step) -> str | None:
+        if step.engine == "matrix":
+            return self._take_on_matrices(step)
         for name in step.reads:
-            if name not in step.layouts:
-                self._to_sql(name)
+            if name not in step.layouts or name in self.found:
+                self.to_sql(name)
         if step.engine == "sql":
             self.sql.add(step)
             return None
@@ -104,11 +111,31 @@ class Run:
             hoisted = self.plan.goal.learning and not step.learned
             self.tensors.run(step, "float64" if hoisted else self._settings.precision)
         except Unsuitable as reason:
-            for replacement in self.plan.in_sql(step):
-                self._take(replacement)
+            self._take_in_sql(step)
             return reason.message
         return None
 
-    def _to_sql(self, name: str) -> None:
-        if name not in self.sql:
+    def _take_on_matrices(self, step: Step) -> str | None:
+        from tldb.matrix.resources import Unfit
+        from tldb.run.matrices import MatrixEngine
+
+        for name in step.reads:
+            if name not in self.found or any(name in definition.reads for definition in step.seeds):
+                self.to_sql(name)
+        try:
+            MatrixEngine(self.sql, self.found, self._settings, self.plan.device).run(step)
+            return None
+        except Unfit as unfit:
+            reason = str(unfit)
+        self._take_in_sql(step)  # out here, the matrices have been freed
+        return reason
+
+    def _take_in_sql(self, step: Step) -> None:
+        for replacement in self.plan.in_sql(step):
+            self._take(replacement)
+
+    def to_sql(self, name: str) -> None:
+        if name not in self.sql and name in self.found:
+            self.sql.add_stream(name, self.found[name], joined=self.plan.is_joined(name))
+        elif name not in self.sql:
             self.sql.add_arrow(name, self.held[name].rows(self.module.signatures[name]))

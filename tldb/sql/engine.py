@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -51,6 +51,13 @@ class SqlEngine(Script):
         source = trees.table(*self.session.register(rows.rename_columns(columns)))
         self.place(name, Relation(self.session.store(trees.select(values, source)), tuple(columns)))
 
+    def add_stream(self, name: str, rows: Any, joined: bool) -> None:
+        """Rows of the right types, from a source that can be scanned again. DuckDB must know their number to join."""
+        path, columns = self.session.register(rows), tuple(rows.schema.names)
+        if joined:
+            path = self.session.store(trees.select([trees.template("*")], trees.table(*path)))
+        self.place(name, Relation(path, columns[: len(self.module.signatures[name].columns)]))
+
     def store(self, names: Sequence[str]) -> None:
         """Compute these now, for whatever reads them later."""
         wanted = self.tables(names)
@@ -59,8 +66,8 @@ class SqlEngine(Script):
             if table in wanted or table in shared:
                 self._store(table)
 
-    def arrow(self, query: Sql, reads: Sequence[str]) -> pa.Table:
-        return self._run(self.session.arrow, query, self.tables(reads))
+    def arrow(self, query: Sql, reads: Sequence[str], blamed: Definition | None = None) -> pa.Table:
+        return self._run(self.session.arrow, query, self.tables(reads), blamed)
 
     def count(self, name: str) -> int:
         query = trees.select([trees.template("COUNT(*)")], self.relation(name).aliased("answer"))

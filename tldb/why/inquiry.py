@@ -121,11 +121,11 @@ class Inquiry:
 
     def _prepare(self, names: Iterable[str]) -> None:
         """Store what these need, so that nothing is computed twice."""
-        names, sql, held = list(names), self._run.sql, self._run.held
+        names, sql = list(names), self._run.sql
         needed = postorder(self._graph, names, self._ready)
         for name in names:
-            if name not in sql and name in held:
-                sql.add_arrow(name, held[name].rows(self.signatures[name]))
+            if name in self._run.held or name in self._run.found:
+                self._run.to_sql(name)
             elif name not in sql:  # it exists only within the rounds of a recursion
                 self.define([self.definitions[name]])
         sql.store([name for name in (*needed, *names) if name in self.definitions and name in sql])

@@ -1,0 +1,118 @@
+"""The matrix engine gives what SQL gives, in whichever form it holds its matrices."""
+
+import datetime
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import tldb
+from tests import random_programs
+from tests.naive.checks import assert_same_rows, model_of
+from tests.test_random import seeds
+from tldb.matrix import growing, hashed, matching, packed
+from tldb.plan.rates import RATES
+
+BASE = "R(x, y) :- e(x, y, _, _)\n"
+LENGTHS = "R[x, y] min= w :- e(x, y, _, w)\n"
+PROGRAMS = {
+    "left": BASE + "R(x, z) :- R(x, y), f(y, z, _, _)",
+    "right": BASE + "R(x, z) :- f(x, y, _, _), R(y, z)",
+    "squared": BASE + "R(x, z) :- R(x, y), R(y, z)",
+    "squared apart": BASE + "R(x, z) :- R(x, y), R(y, z), x != z",
+    "symmetric": BASE + "R(y, x) :- R(x, y)\nR(x, z) :- R(x, y), R(y, z)",
+    "generation": "R(x, y) :- e(p, x, _, _), e(p, y, _, _), x != y\nR(x, y) :- e(a, x, _, _), R(a, b), f(b, y, _, _)",
+    "ordered": BASE + "R(x, z) :- R(x, y), e(y, z, _, _), x < z, y != z",
+    "killed": BASE + "R(x, z) :- R(x, y), e(y, z, _, _), not f(x, z, _, _), not f(x, _, 0, 1)",
+    "filtered": BASE + "R(x, z) :- R(x, y), e(y, z, _, w), w < 7, f(x, _, _, _), R(z, _)",
+    "diagonal": BASE + "R(x, z) :- R(x, y), e(y, z, _, _)\nR(x, x) :- R(x, y), R(y, y)",
+    "both ways": BASE + "R(x, z) :- R(x, y), e(y, z, _, _)\nR(x, z) :- R(x, y), R(y, x), f(y, z, _, _)",
+    "brackets": BASE + "R(x, z) :- R(x, y), R(y, z)\nR(x, w) :- e(x, y, i, _), R(y, z), f(z, w, i, _)",
+    "pointers": BASE + "R(x, z) :- f(x, y, 0, _), R(y, w), R(w, z)\nR(w, z) :- f(x, y, 1, 2), R(x, w), R(y, z)",
+    "mutual": BASE
+    + "S(x, z) :- R(x, y), f(y, z, _, _)\nR(x, z) :- e(x, y, _, _), S(y, z)\nS(x, y) :- R(z, x), S(z, y)",
+    "labelled": "R(l, x, y) :- e(x, y, l, _)\nR(l, x, z) :- R(l, x, y), f(y, z, l, _)\nR(0, y, x) :- R(1, x, y)",
+    "labelled twice": "R(x, l, y) :- e(x, y, l, _)\nR(x, l, z) :- R(x, l, y), R(y, l, z)",
+    "gate": BASE + "R(v, z) :- R(v, x), R(v, y), e(x, z, _, _), f(y, z, _, _)\nR(v, z) :- R(v, x), e(x, z, 0, _)",
+    "reached": "R(x) :- e(x, _, 0, 1)\nR(y) :- R(x), f(x, y, _, _)",
+    "layers": "P(x, y) :- e(x, y, _, _)\nP(x, z) :- P(x, y), e(y, z, _, _)\n"
+    "R(x, y) :- P(x, y), P(y, x)\nR(x, z) :- R(x, y), f(y, z, _, _), not P(z, x)",
+    "two hops": "R(x, z) :- e(x, y, _, _), f(y, s, _, _), e(s, z, _, _), x != z",
+    "shortest": LENGTHS + "R[x, z] min= R[x, y] + w / 4 :- f(y, z, _, w)",
+    "shortest squared": LENGTHS + "R[x, z] min= R[x, y] + R[y, z]",
+    "shortest around": LENGTHS + "R[x, z] min= R[x, y] + w + 1 :- e(y, z, _, w), not f(x, z, _, _), x != z",
+    "shortest both ends": LENGTHS + "R[x, y] min= u + R[a, b] + w :- e(a, x, _, u), f(b, y, _, w)",
+    "longest": "R[x, y] max= w :- e(x, y, _, w), x < y\nR[x, z] max= R[x, y] + w :- e(y, z, _, w), y < z",
+    "widest": "R[x, y] max= w :- e(x, y, _, w)\nR[x, z] max= min(R[x, y], w) :- f(y, z, _, w)",
+    "least label": "R[x] min= w :- e(x, _, _, w)\nR[y] min= R[x] :- f(x, y, _, _)",
+}
+KEYS = {
+    "dense": lambda k: k,
+    "spread": lambda k: (k - 40) * 10**13,
+    "text": lambda k: f"é{k}",
+    "dates": lambda k: datetime.date(2020, 1, 1) + datetime.timedelta(k),
+}
+FORMS = {
+    "by cost": {},
+    "lists": {"packed_product": 1e9},
+    "blocks": {"packed_product": 0, "match": 1},
+    "transposed": {"packed_product": 0, "match": 1, "transposed_word": 0},
+    "mixed": {"packed_product": 0, "result_word": 1e-7, "gathered_word": 0, "listed": 0},
+}
+
+
+def hold_as(form, rng, monkeypatch):
+    """Rates under which one form always wins, and limits at which small matrices are cut into many pieces."""
+    for name, seconds in FORMS[form].items():
+        monkeypatch.setattr(RATES, name, seconds)
+    if rng.random() < 0.5:
+        monkeypatch.setattr(growing, "_SPARE_BYTES", -1e12)
+    if rng.random() < 0.5:
+        for module, limit in [(packed, "_TILE_WORDS"), (packed, "_TASK_WORDS"), (packed, "_PIECE_ELEMENTS")]:
+            monkeypatch.setattr(module, limit, 256)
+        monkeypatch.setattr(matching, "_PIECE_MATCHES", 1000)
+        monkeypatch.setattr(hashed, "_PIECE", 1000)
+
+
+def graphs(rng):
+    nodes, key, nulls = rng.choice([20, 64, 90, 140]), rng.choice(list(KEYS.values())), rng.choice([0, 0, 0.03])
+
+    def table():
+        rows = range(int(nodes * rng.choice([0.8, 1.3, 2.5])))
+        ends = {end: [None if rng.random() < nulls else key(rng.randrange(nodes)) for _ in rows] for end in "ab"}
+        return pa.table(ends | {"label": [rng.randrange(3) for _ in rows], "w": [rng.randrange(9) for _ in rows]})
+
+    return {"e": table(), "f": table()}
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_form_agrees_with_sql(name, seed, monkeypatch):
+    rng = random.Random(f"{name} {seed}")
+    program, db = tldb.Program(PROGRAMS[name]), tldb.connect(graphs(rng))
+    expected = program.query("R", db, engine="sql").arrow()
+    plan = program.explain("R", db, engine="matrix", analyze=True)
+    assert ": matrix" in plan and "because" not in plan
+    for form in FORMS:
+        with monkeypatch.context() as patch:
+            hold_as(form, rng, patch)
+            assert program.query("R", db, engine="matrix").arrow().equals(expected), form
+
+
+@pytest.mark.parametrize("seed", seeds(20))
+def test_random_rules_on_blocks(seed, monkeypatch):
+    generated = random_programs.rules(seed + 1000)
+    hold_as(["blocks", "transposed"][seed % 2], random.Random(seed), monkeypatch)
+    model, db = model_of(generated.text(), generated.tables), tldb.connect(generated.tables)
+    for query in generated.queries:
+        got = tldb.Program(generated.text()).query(query, db, engine="matrix").rows()
+        assert_same_rows(got, model.query(query), f"{generated}\n? {query}")
+
+
+def test_a_large_transposition_is_exact(monkeypatch):
+    hold_as("transposed", random.Random(0), monkeypatch)
+    rng = np.random.default_rng(0)
+    db = {"e": pa.table({"a": rng.integers(9000, size=30_000), "b": rng.integers(9000, size=30_000)})}
+    program = tldb.Program("R(x, z) :- e(x, y), e(y, z)\nR(y, x) :- R(x, y)")
+    assert program.query("R", db, engine="matrix").arrow().equals(program.query("R", db, engine="sql").arrow())

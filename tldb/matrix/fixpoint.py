@@ -1,0 +1,87 @@
+"""Semi-naive evaluation on matrices."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from tldb.ir.module import Definition
+from tldb.matrix.algebra import Algebra, Least
+from tldb.matrix.growing import Growing
+from tldb.matrix.packed import Matrix, Pile, union
+from tldb.matrix.rules import Rule
+from tldb.matrix.sparse import Shape
+from tldb.plan.recursion import MOST_IMPROVEMENTS
+
+_WHOLE_SHARE = 0.8  # where so much is new, one product of whole relations replaces one for each new part
+_SPARE_ROUNDS = 1000  # rounding errors may go round a cycle of length 0 a few times
+
+
+class Diverged(Exception):
+    """Values still improve after more rounds than are allowed, or than any path without a cycle could take."""
+
+
+class Fixpoint:
+    """Each member in turn runs until it has nothing more to add by itself, so the others see fewer, larger changes."""
+
+    def __init__(
+        self,
+        definitions: Sequence[Definition],
+        shapes: Mapping[str, Shape],
+        inputs: Mapping[str, Matrix],
+        algebra: Algebra,
+        most_rounds: int,
+    ) -> None:
+        self._rules = {definition.name: list(map(Rule, definition.clauses)) for definition in definitions}
+        self._members = {name: Growing(algebra, shapes[name]) for name in self._rules}
+        self._inputs = {name: [matrix] if len(matrix) else [] for name, matrix in inputs.items()}
+        self._most_rounds = most_rounds if isinstance(algebra, Least) else None
+        self._readers = {name: [d.name for d in definitions if name in d.reads] for name in self._rules}
+        self._unread: dict[str, dict[str, Pile]] = {name: defaultdict(Pile) for name in self._rules}
+
+    def run(self) -> dict[str, Matrix]:
+        for name, rules in self._rules.items():
+            for rule in (rule for rule in rules if not any(atom.relation in self._members for atom in rule.atoms)):
+                self._apply_whole(name, rule)
+        sweeps = 0
+        while any(self._unread.values()):
+            self._check(sweeps := sweeps + 1)
+            for name in self._rules:
+                rounds = 0
+                while self._unread[name]:
+                    self._check(rounds := rounds + 1)
+                    self._round(name)
+        return {name: member.contents() for name, member in self._members.items()}
+
+    def _round(self, name: str) -> None:
+        unread, self._unread[name] = self._unread[name], defaultdict(Pile)
+        news = {read: union(unread.pop(read).parts) for read in list(unread)}
+        for rule in self._rules[name]:
+            atoms = [atom for atom in rule.atoms if atom.relation in news]
+            shares = (len(news[atom.relation]) / self._members[atom.relation].changes for atom in atoms)
+            if len(atoms) > 1 and sum(shares) >= _WHOLE_SHARE:
+                self._apply_whole(name, rule)
+                continue
+            for atom in atoms:
+                self._add(name, rule.apply(atom, news[atom.relation], self._parts))
+
+    def _apply_whole(self, name: str, rule: Rule) -> None:
+        first = min(rule.atoms, key=lambda atom: sum(map(len, self._parts(atom.relation))))
+        for part in list(self._parts(first.relation)):
+            self._add(name, rule.apply(first, part, self._parts))
+
+    def _add(self, name: str, found: Matrix | None) -> None:
+        if found is not None and len(new := self._members[name].absorb(found)):
+            for reader in self._readers[name]:
+                self._unread[reader][name].add(new)
+
+    def _parts(self, name: str) -> Sequence[Matrix]:
+        return self._inputs[name] if name in self._inputs else self._members[name].parts()
+
+    def _check(self, rounds: int) -> None:
+        if self._most_rounds is None:
+            return
+        members = self._members.values()
+        elements, changes = sum(m.most_elements for m in members), sum(m.changes for m in members)
+        if rounds > min(self._most_rounds, elements + _SPARE_ROUNDS) or changes > MOST_IMPROVEMENTS + 100 * elements:
+            raise Diverged

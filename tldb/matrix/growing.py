@@ -1,0 +1,114 @@
+"""A relation or tensor while a recursion adds to it: what it holds, and what of a round's result is new."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tldb.matrix.algebra import Algebra
+from tldb.matrix.hashed import Hashed
+from tldb.matrix.packed import Matrix, Packed, Pile, packed, without
+from tldb.matrix.sparse import Shape, Sparse, weights_for
+
+# A dense array is quicker to look things up in than a hash table, so it is worth some bytes more.
+_FREE_BYTES, _BYTES_PER_ELEMENT = 2**20, 400
+_SPARE_BYTES, _LARGE_BYTES_PER_ELEMENT = 2**27, 24
+_OPERAND_RATIO = 8  # each part of an operand costs a product of its own
+
+
+class Dense:
+    """A block with a row for every combination of keys."""
+
+    def __init__(self, algebra: Algebra, shape: Shape, axis: int) -> None:
+        self.algebra, self.shape, self.axis = algebra, shape, axis
+        others = without(tuple(range(len(shape))), axis)
+        self._keys = without(shape, axis)
+        self._weights = weights_for((*others, axis), shape, (*self._keys, algebra.padded(shape[axis])))
+        self._block = algebra.blank(math.prod(self._keys), algebra.words(shape[axis]))
+
+    def absorb(self, found: Matrix) -> Matrix:
+        if isinstance(found, Sparse):
+            return found.taken(self.algebra.improve(self._block, found.coded(self._weights), found.values))
+        new = packed(found, self.axis)
+
+        def absorb(rows: slice) -> np.ndarray:
+            places = new.keys.codes[rows]
+            old = self._block.take(places, 0)
+            better = self.algebra.better(new.block[rows], old)
+            self._block[places] = self.algebra.plus(old, better, out=old)
+            return better
+
+        return new.rewritten(absorb)
+
+    def contents(self) -> Packed:
+        """Not a copy, and with empty rows."""
+        return Packed(self.shape, self.axis, Sparse(self.algebra, self._keys, np.arange(len(self._block))), self._block)
+
+
+class Growing:
+    def __init__(self, algebra: Algebra, shape: Shape) -> None:
+        self._algebra, self._shape = algebra, shape
+        self._seen: Dense | Hashed = Hashed(algebra, shape)
+        self._settled = False  # on the axis along which a dense array is packed
+        self._operand: Pile | None = None  # kept up only once a rule has asked for it
+        self._recent: list[Matrix] = []
+        self._recent_bytes = 0
+        self.changes = 0  # elements that were added or improved
+
+    @property
+    def most_elements(self) -> int:
+        return len(self._seen) if isinstance(self._seen, Hashed) else math.prod(self._shape)
+
+    def absorb(self, found: Matrix) -> Matrix:
+        """Take in a result, and give what it adds or improves."""
+        self._reshape(found)
+        new = self._seen.absorb(found)
+        self.changes += len(new)
+        if self._operand is not None and len(new):
+            self._recent.append(new)
+            self._recent_bytes += new.nbytes
+            if isinstance(self._seen, Dense) and self._recent_bytes > self._dense_bytes(self._seen.axis) / 4:
+                self._operand, self._recent, self._recent_bytes = None, [], 0  # reading it anew is cheaper by now
+        return new
+
+    def parts(self) -> list[Matrix]:
+        """All that it holds. A part stays the same over several rounds, and so do the indexes that were made of it."""
+        if self._operand is None:
+            self._operand, whole = Pile(_OPERAND_RATIO), self.contents()
+            tidy = whole.tidied() if isinstance(whole, Packed) else whole
+            if isinstance(tidy, Packed) and tidy is whole:
+                tidy = tidy.rewritten(tidy.block.__getitem__)
+            self._recent = [tidy] if len(tidy) else []
+        if self._recent:
+            self._operand.add(*self._recent)
+        self._recent, self._recent_bytes = [], 0
+        return self._operand.parts
+
+    def contents(self) -> Matrix:
+        return self._seen.contents()
+
+    def _reshape(self, found: Matrix) -> None:
+        """Turn dense once that pays, with the rows as products give them."""
+        if self._settled or not self._shape:
+            return
+        old, axis = self._seen, found.axis if isinstance(found, Packed) else len(self._shape) - 1
+        if isinstance(old, Dense):
+            self._settled = isinstance(found, Packed)
+            if not self._settled or axis == old.axis:
+                return
+        else:
+            count, size = len(old) + len(found), self._dense_bytes(axis)
+            worth = min(_FREE_BYTES + _BYTES_PER_ELEMENT * count, _SPARE_BYTES + _LARGE_BYTES_PER_ELEMENT * count)
+            if size > min(worth, self._algebra.resources.free / 2):
+                return
+            self._settled = isinstance(found, Packed)
+        contents = old.contents()
+        contents = contents.tidied() if isinstance(contents, Packed) else contents
+        del old
+        self._seen = Hashed(self._algebra, self._shape)  # frees the old one first
+        self._seen = Dense(self._algebra, self._shape, axis)
+        self._seen.absorb(contents)
+
+    def _dense_bytes(self, axis: int) -> int:
+        return 8 * math.prod(without(self._shape, axis)) * self._algebra.words(self._shape[axis])
