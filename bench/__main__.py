@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         measured[job.name] = run_job(job, limits) | report.environment()
         if not arguments.quick:
             report.publish(measured, names, RESULTS, PAGE)
-    print(report.table(measured))
+    print("\n\n".join(report.sections(measured).values()))
     return int(any(map(has_faults, measured.values())))
 
 

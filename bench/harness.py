@@ -24,13 +24,16 @@ def run_job(job: Job, limits: Limits) -> Record:
     try:
         contestants = job.contestants()
     except Missing as missing:
-        return {"title": job.title, "missing": str(missing), "contestants": {}}
+        return {"title": job.title, "section": job.section, "missing": str(missing), "contestants": {}}
     reports, limits = {}, replace(limits, **job.limits)
     for contestant in contestants:
         print(f"{job.name}: {contestant.name}", file=sys.stderr, flush=True)
-        reports[contestant.name] = _run_contestant(contestant, limits) | {"versus": list(contestant.versus)}
+        report = reports.get(contestant.slower_than, {})
+        if report.get("status") != "stopped":
+            report = _run_contestant(contestant, replace(limits, timeout=contestant.timeout or limits.timeout))
+        reports[contestant.name] = report | {"versus": list(contestant.versus)}
     _compare_answers(job, reports)
-    return {"title": job.title, "contestants": reports}
+    return {"title": job.title, "section": job.section, "contestants": reports}
 
 
 def has_faults(record: Record) -> bool:
@@ -48,7 +51,7 @@ def _run_contestant(contestant: Contestant, limits: Limits) -> Record:
         request.write_text(json.dumps(wanted, default=os.fspath))
         status = _run_in_own_group([os.path.abspath(python), "-m", "bench.worker", str(request), str(report)], folder)
         if status == -signal.SIGALRM:
-            return {"status": "stopped", "reason": f"over {limits.timeout:g} s"}
+            return {"status": "stopped", "reason": f"over {limits.timeout:g} s", "seconds": limits.timeout}
         if status:
             return {"status": "failed", "reason": f"exit status {status}"}
         return json.loads(report.read_text())

@@ -18,6 +18,8 @@ class Contestant:
     arguments: Mapping[str, Any] = field(default_factory=dict)  # JSON values; paths become text
     versus: tuple[str, ...] = ()  # the contestants that its time is divided by
     python_variable: str | None = None  # the environment variable that names its interpreter, if it needs its own
+    timeout: float | None = None  # replaces the job's
+    slower_than: str | None = None  # an earlier contestant that does a part of its work: if that is stopped, so is this
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Job:
     expected: Figures = field(default_factory=dict)  # the parts of the answer that are known in advance
     tolerance: float = 1e-9  # relative, for the floats in an answer
     limits: Mapping[str, float] = field(default_factory=dict)  # replaces fields of the worker's `Limits`
+    section: str = "results"  # the table of the docs that shows it
 
 
 @dataclass(frozen=True)

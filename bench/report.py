@@ -8,9 +8,9 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+from bench import recursion_table
+from bench.figures import duration, figure, markdown
 from bench.harness import Record
-
-START, END = "<!-- results:start -->", "<!-- results:end -->"
 
 _PACKAGES = ("tldb", "duckdb", "jax", "pyarrow", "sqlglot")
 _COLUMNS = ("job", "contestant", "median", "runs", "peak memory", "time relative to", "figures")
@@ -30,23 +30,38 @@ def environment() -> Record:
 
 def publish(measured: Mapping[str, Record], order: Sequence[str], results: Path, page: Path) -> None:
     """Replace the measured jobs in both files, and keep the other jobs of `order` as they are."""
-    before, _, rest = page.read_text(encoding="utf-8").partition(START)
-    _, found, after = rest.partition(END)
-    if not found:
-        raise ValueError(f"{page} lacks {START} or {END}")
     known = (json.loads(results.read_text(encoding="utf-8")) if results.exists() else {}) | dict(measured)
-    records = {name: known[name] for name in order if name in known}
+    records, text = {name: known[name] for name in order if name in known}, page.read_text(encoding="utf-8")
+    for section, shown in sections(records).items():
+        start, end = markers(section)
+        before, _, rest = text.partition(start)
+        _, found, after = rest.partition(end)
+        if not found:
+            raise ValueError(f"{page} lacks {start} or {end}")
+        text = f"{before}{start}\n{shown}\n{end}{after}"
     results.write_text(json.dumps(records, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-    page.write_text(f"{before}{START}\n{table(records)}\n{END}{after}", encoding="utf-8")
+    page.write_text(text, encoding="utf-8")
+
+
+def markers(section: str) -> tuple[str, str]:
+    return f"<!-- {section}:start -->", f"<!-- {section}:end -->"
+
+
+def sections(records: Mapping[str, Record]) -> dict[str, str]:
+    groups: dict[str, dict[str, Record]] = {}
+    for name, record in records.items():
+        groups.setdefault(record["section"], {})[name] = record
+    tables = {recursion_table.SECTION: recursion_table.table}
+    return {section: "\n".join([tables.get(section, table)(own), *_settings(own)]) for section, own in groups.items()}
 
 
 def table(records: Mapping[str, Record]) -> str:
-    rows = [_COLUMNS, ("---",) * len(_COLUMNS)]
+    rows = [_COLUMNS]
     for name, record in records.items():
-        for number, cells in enumerate(_rows(record)):
-            row = ("" if number else f"`{name}`: {record['title']}", *cells)
-            rows.append(row + ("",) * (len(_COLUMNS) - len(row)))
-    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), *_settings(records)])
+        rows += (
+            ("" if number else f"`{name}`: {record['title']}", *cells) for number, cells in enumerate(_rows(record))
+        )
+    return markdown(rows)
 
 
 def _rows(record: Record) -> Iterator[tuple[str, ...]]:
@@ -58,9 +73,9 @@ def _rows(record: Record) -> Iterator[tuple[str, ...]]:
             yield name, f"{report['status']}: {report['reason']}"
             continue
         peers = (peer for peer in report["versus"] if reports[peer]["status"] == "ok")
-        ratios = "; ".join(f"{peer} {_figure(report['seconds'] / reports[peer]['seconds'])}×" for peer in peers)
-        figures = "; ".join(f"{key} {_figure(value)}" for key, value in report["figures"].items())
-        yield name, _duration(report["seconds"]), str(report["runs"]), f"{report['peak_mb']:,} MB", ratios, figures
+        ratios = "; ".join(f"{peer} {figure(report['seconds'] / reports[peer]['seconds'])}×" for peer in peers)
+        figures = "; ".join(f"{key} {figure(value)}" for key, value in report["figures"].items())
+        yield name, duration(report["seconds"]), str(report["runs"]), f"{report['peak_mb']:,} MB", ratios, figures
 
 
 def _settings(records: Mapping[str, Record]) -> Iterator[str]:
@@ -77,13 +92,3 @@ def _settings(records: Mapping[str, Record]) -> Iterator[str]:
 
 def _versions(versions: Mapping[str, str]) -> str:
     return ", ".join(f"{name} {release}" for name, release in versions.items())
-
-
-def _figure(value: int | float | str) -> str:
-    if isinstance(value, str):
-        return value
-    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 999.5 else f"{value:.3g}"
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"

@@ -14,10 +14,12 @@ from typing import Any
 
 from bench.job import Missing, Trial
 
+_UNTIMED_SECONDS = 900  # for the set-up, and for the check
+
 
 @dataclass(frozen=True)
 class Limits:
-    timeout: float = 300  # seconds, for the set-up, for each run, and for the check
+    timeout: float = 300  # seconds, for each run
     least_runs: int = 3
     least_seconds: float = 1.5
     most_seconds: float = 10  # no run starts after this, even if there were fewer than `least_runs`
@@ -32,12 +34,12 @@ class Limits:
 
 
 def measure(entry: str, arguments: dict[str, Any], limits: Limits) -> dict[str, Any]:
-    def timed(action: Callable[[], Any]) -> tuple[Any, float]:
-        signal.setitimer(signal.ITIMER_REAL, limits.timeout)  # unhandled, it ends the process even inside native code
+    def timed(action: Callable[[], Any], most: float = limits.timeout) -> tuple[Any, float]:
+        signal.setitimer(signal.ITIMER_REAL, most)  # unhandled, it ends the process even inside native code
         start = time.perf_counter()
         return action(), time.perf_counter() - start
 
-    trial: Trial = timed(lambda: resolve_name(entry)(**arguments))[0]
+    trial: Trial = timed(lambda: resolve_name(entry)(**arguments), _UNTIMED_SECONDS)[0]
     result, first = timed(trial.run)
     runs = [first] if trial.is_process or limits.keep_warm_up(first) else []
     while limits.want_more(runs):
@@ -45,7 +47,7 @@ def measure(entry: str, arguments: dict[str, Any], limits: Limits) -> dict[str, 
         result, seconds = timed(trial.run)
         runs.append(seconds)
     peak = result.peak_bytes if trial.is_process else _own_peak()
-    outcome = timed(lambda: trial.inspect(result))[0]
+    outcome = timed(lambda: trial.inspect(result), _UNTIMED_SECONDS)[0]
     return {
         "status": "ok",
         "seconds": median(runs),

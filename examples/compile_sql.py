@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow.parquet
 
 import tldb
-from datasets import NYCFLIGHTS13, generators
+from datasets import NYCFLIGHTS13, generators, workloads
 
 EXAMPLES = Path(__file__).resolve().parent
 COMPILED = EXAMPLES.parent / "sql" / "compiled"
@@ -48,6 +48,12 @@ SMALL = {
         Example("closure", partial(generators.random_graph, 40, 60)),
         Example("same_generation", partial(generators.random_graph, 40, 60)),
         Example("points_to", partial(generators.random_graph, 60, 60, labels="ad")),
+        Example("value_flow", partial(workloads.call_graph, 40, 90, sites=2)),
+        Example("liveness", partial(workloads.control_flow, 40, 5)),
+        Example("reachable", partial(workloads.chain, 20)),
+        Example("shortest_paths", lambda: workloads.with_lengths(generators.random_graph(40, 60))),
+        Example("distances", lambda: workloads.with_lengths(workloads.grid(5))),
+        Example("sales", partial(workloads.sales, 2000)),
         Example("matrix_product", partial(generators.matrices, 20, 0.2)),
         Example("pagerank", partial(generators.typed_graph, 60, 4, EDGE_WEIGHTS)),
         Example("gcn", partial(generators.citation_graph, 200, 1200, 8, classes=3), "P"),

@@ -138,13 +138,14 @@ def test_publishing_replaces_only_the_measured_jobs(tmp_path):
         return made
 
     results, page = tmp_path / "results.json", tmp_path / "page.md"
-    page.write_text(f"before\n{report.START}\nstale\n{report.END}\nafter\n")
+    start, end = report.markers("results")
+    page.write_text(f"before\n{start}\nstale\n{end}\nafter\n")
     old = record(4.0)
     report.publish({"kept": old, "again": old, "gone": old}, ["again", "kept", "gone"], results, page)
     report.publish({"again": record(0.5)}, ["again", "kept"], results, page)
     assert list(json.loads(results.read_text(encoding="utf-8"))) == ["again", "kept"]
     lines = page.read_text(encoding="utf-8").splitlines()
-    assert (lines[:2], lines[-2:]) == (["before", report.START], [report.END, "after"])
+    assert (lines[:2], lines[-2:]) == (["before", start], [end, "after"])
     assert lines[4:8] == [
         "| `again`: a title | peer | 2 s | 1 | 10 MB |  | accuracy 0.5 |",
         "|  | tldb | 500 ms | 1 | 1,200 MB | peer 0.25× | accuracy 0.5 |",

@@ -45,6 +45,7 @@ PROGRAMS = {
     "shortest both ends": LENGTHS + "R[x, y] min= u + R[a, b] + w :- e(a, x, _, u), f(b, y, _, w)",
     "longest": "R[x, y] max= w :- e(x, y, _, w), x < y\nR[x, z] max= R[x, y] + w :- e(y, z, _, w), y < z",
     "widest": "R[x, y] max= w :- e(x, y, _, w)\nR[x, z] max= min(R[x, y], w) :- f(y, z, _, w)",
+    "from one": "R[x] min= 0 :- e(x, _, 0, 1)\nR[y] min= R[x] + w :- e(x, y, _, w)\nR[y] min= R[x] :- f(y, x, 0, _)",
     "least label": "R[x] min= w :- e(x, _, _, w)\nR[y] min= R[x] :- f(x, y, _, _)",
 }
 KEYS = {
@@ -55,6 +56,7 @@ KEYS = {
 }
 FORMS = {
     "by cost": {},
+    "searched": {"matrix_round": 1e9},
     "lists": {"packed_product": 1e9},
     "blocks": {"packed_product": 0, "match": 1},
     "transposed": {"packed_product": 0, "match": 1, "transposed_word": 0},

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from tldb.analysis.build import Compiled
 from tldb.analysis.resolve import Resolved
 from tldb.data.database import Database, connect, session_on
 from tldb.data.output import FilePath, format_of, read_text, replacing
@@ -20,6 +21,7 @@ from tldb.plan.explain import explain
 from tldb.result import Predictions, Result
 from tldb.run.arrays import Keyed
 from tldb.run.job import Job
+from tldb.run.limits import limited
 from tldb.run.runner import Run
 from tldb.settings import Settings
 from tldb.sql.export import export
@@ -40,7 +42,8 @@ class Program:
     """A checked program. It is immutable, and not tied to a database.
 
     Wherever a method takes `db`, that is a `Database` or anything that `connect` accepts. The `options` are `engine`
-    ("auto", "sql" or "jax"), `precision` ("float32" or "float64"), `seed`, `tolerance` and `max_rounds`.
+    ("auto", "sql", "matrix" or "jax"), `precision` ("float32" or "float64"), `seed`, `tolerance`, `max_rounds`,
+    `memory` (such as "4GB") and `threads`.
     """
 
     def __init__(self, text: str, name: str = "<program>") -> None:
@@ -82,18 +85,27 @@ class Program:
 
     def query(self, query: str | None = None, db: Any = None, **options: Any) -> Result:
         """Answer a query, such as "Ancestor(Alice, x)" or a bare name. By default it is the program's own."""
-        database, settings = connect(db), Settings.of(options)
+        return self.query_all([query], db, **options)[0]
+
+    def query_all(self, queries: Sequence[str | None], db: Any = None, **options: Any) -> list[Result]:
+        """Answer several queries. A recursion that they share is run once."""
+        database, settings, results = connect(db), Settings.of(options), []
         with self._job(db, settings, database) as job:
-            compiled = job.compile(answer := self._answer(query))
-            rows = job.run(compiled).rows(compiled.target, compiled.columns)
-        axes = partial(self._axes, answer, db, settings, database)
-        return Result(rows, compiled.module.signatures[compiled.target], axes)
+            for answer, compiled, run in self._runs(job, queries):
+                name, axes = compiled.target, partial(self._axes, answer, db, settings, database)
+                rows = run.rows(name, compiled.columns)
+                results.append(Result(rows, compiled.module.signatures[name], axes, run.is_sorted(name)))
+        return results
 
     def count(self, query: str | None = None, db: Any = None, **options: Any) -> int:
         """The number of rows of an answer, without fetching them."""
+        return self.count_all([query], db, **options)[0]
+
+    def count_all(self, queries: Sequence[str | None], db: Any = None, **options: Any) -> list[int]:
         with self._job(db, Settings.of(options)) as job:
-            compiled = job.compile(self._answer(query))
-            return job.run(compiled).count_answer(compiled.target, compiled.columns)
+            return [
+                run.count_answer(compiled.target, compiled.columns) for _, compiled, run in self._runs(job, queries)
+            ]
 
     def write(self, query: str | None, db: Any, out: FilePath, format: str | None = None, **options: Any) -> int:
         """Like `query(…).write(out)`, for answers larger than memory. Gives the number of rows."""
@@ -270,9 +282,17 @@ class Program:
     def _job(
         self, db: Any, settings: Settings, database: Database | None = None, parameters: Parameters | None = None
     ) -> Iterator[Job]:
-        with session_on(db, database) as session, _within_limits():
+        with session_on(db, database) as session, limited(session, settings), _within_limits():
             session.make_room(MODEL_NAMES if has_task(self._text) else ())
             yield Job(self._resolved, session, settings, parameters or Parameters(self._stored))
+
+    def _runs(self, job: Job, queries: Sequence[str | None]) -> Iterator[tuple[Definition, Compiled, Run]]:
+        if isinstance(queries, str):
+            raise Error("give a list of queries", hint="`query` and `count` take a single one")
+        run = None
+        for answer in list(map(self._answer, queries)):
+            compiled = job.compile(answer)
+            yield answer, compiled, (run := job.run(compiled, earlier=run))
 
     def _answer(self, query: str | None, default: str | None = None) -> Definition:
         own, defined = self._resolved.queries, self._resolved.symbols.defined

@@ -30,8 +30,10 @@ _MOST_DENSE_ELEMENTS = 2**31
 class Result:
     """One column for each index, holding the user's own keys, and then `value` for a tensor. Sorted by key."""
 
-    def __init__(self, rows: pa.Table, signature: Signature, axes: Callable[[], Sequence[pa.Array]]) -> None:
-        self._rows, self._signature, self._axes = rows, signature, axes
+    def __init__(
+        self, rows: pa.Table, signature: Signature, axes: Callable[[], Sequence[pa.Array]], in_order: bool = False
+    ) -> None:
+        self._rows, self._signature, self._axes, self._in_order = rows, signature, axes, in_order
 
     @property
     def columns(self) -> list[str]:
@@ -108,7 +110,7 @@ class Result:
 
     @cached_property
     def _sorted(self) -> pa.Table:
-        if len(self) > 1:
+        if len(self) > 1 and not self._in_order:
             with scratch() as connection:
                 self._rows = connection.from_arrow(self._rows).order("ALL").to_arrow_table()
         return self._rows
@@ -130,8 +132,7 @@ class Predictions(Result):
     """The given rows in their own order, with `prediction` and what else the model adds."""
 
     def __init__(self, rows: pa.Table) -> None:
-        super().__init__(rows, Signature((), FLOAT), list)
-        self._sorted = rows
+        super().__init__(rows, Signature((), FLOAT), list, in_order=True)
 
     def numpy(self) -> np.ndarray:
         """The column `prediction`."""

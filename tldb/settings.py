@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -11,6 +12,7 @@ from tldb.errors import Error, listing, suggestion
 ENGINES = ("auto", "sql", "matrix", "jax")
 PRECISIONS = ("float32", "float64")
 
+_LEAST_MEMORY, _MOST_MEMORY = 300e6, 1e15
 _TOLERANCE = {"float32": 2e-6, "float64": 1e-10}
 _EPSILON = {"float32": 2.0**-23, "float64": 2.0**-52}
 
@@ -22,6 +24,8 @@ class Settings:
     seed: int = 0
     tolerance: float | None = None
     max_rounds: int | None = None
+    memory: int | str | None = None  # bytes, or text such as "4GB"
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         check_choice("engine", self.engine, ENGINES)
@@ -31,8 +35,11 @@ class Settings:
             raise Error(f"seed must be less than 2^32, not {self.seed}")
         if self.tolerance is not None:
             check_positive("tolerance", self.tolerance)
-        if self.max_rounds is not None:
-            check_count("max_rounds", self.max_rounds)
+        for name in ("max_rounds", "threads"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if self.memory is not None:
+            byte_count(self.memory)
 
     @classmethod
     def of(cls, options: dict[str, Any], **defaults: Any) -> Settings:
@@ -46,6 +53,10 @@ class Settings:
         return self.tolerance or _TOLERANCE[precision], 4 * _EPSILON[precision]
 
     @property
+    def memory_bytes(self) -> float | None:
+        return None if self.memory is None else byte_count(self.memory)
+
+    @property
     def iteration_rounds(self) -> int:
         """How often a recursion may recompute the same elements before it counts as divergent."""
         return self.max_rounds or 10_000
@@ -54,6 +65,21 @@ class Settings:
     def growth_rounds(self) -> int:
         """How long a recursion may go on inventing or improving values."""
         return self.max_rounds or 200_000
+
+
+def byte_count(memory: int | str) -> float:
+    """
+    >>> byte_count("1.5 GB"), byte_count("512MiB")
+    (1500000000.0, 536870912.0)
+    """
+    if not (parts := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(memory).strip().lower())):
+        raise Error(f'memory must be a size such as "4GB" or "512MiB", not {memory!r}')
+    count = float(parts[1]) * (1024 if parts[3] else 1000) ** " kmgt".index(parts[2] or " ")
+    if not _LEAST_MEMORY <= count <= _MOST_MEMORY:
+        raise Error(
+            f"memory must be between {_LEAST_MEMORY / 1e6:.0f}MB and {_MOST_MEMORY / 1e12:.0f}TB, not {memory!r}"
+        )
+    return count
 
 
 def check_choice(option: str, value: object, choices: tuple[str, ...]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import tldb
 from bench.answers import counted, summarised
 from bench.contestants import plain_sql
+from bench.contestants.processes import scratch_file
 from bench.job import Outcome, Trial
 
 
@@ -23,13 +24,18 @@ def tldb_query(program: str, tables: Mapping[str, str], engine: str = "auto", ex
     return Trial(lambda: loaded.query(None, tables, engine=engine), inspect)
 
 
-def tldb_count(program: str, tables: Mapping[str, str]) -> Trial:
+def tldb_count(program: str, tables: Mapping[str, str], engine: str = "auto") -> Trial:
     loaded = tldb.load(program)
-    return Trial(lambda: loaded.count(None, tables), counted)
+    return Trial(lambda: loaded.count(None, tables, engine=engine), counted)
 
 
-def sql_query(script: str, tables: Mapping[str, str]) -> Trial:
-    return Trial(lambda: plain_sql.fetch(script, tables), summarised)
+def tldb_write(program: str, tables: Mapping[str, str]) -> Trial:
+    loaded, out = tldb.load(program), scratch_file("answer.csv")
+    return Trial(lambda: loaded.write(None, tables, out), counted)
+
+
+def sql_query(script: str, tables: Mapping[str, str], stored: str) -> Trial:
+    return Trial(lambda: plain_sql.fetch(script, tables, stored), summarised)
 
 
 def sql_count(script: str, tables: Mapping[str, str]) -> Trial:

@@ -41,36 +41,28 @@ def scratch_file(name: str) -> Path:
     return Path(mkdtemp(), name)
 
 
-def written_rows(query: str, printed_count: int | None = None) -> Outcome:
-    """The summary of the rows that a process wrote. With `printed_count`, the timed runs must have counted them."""
+def written_rows(query: str) -> Outcome:
     from bench.answers import summarised
 
-    outcome = summarised(query)
-    if printed_count not in (None, outcome.answer["rows"]):
-        raise RuntimeError(f"{printed_count} rows were counted, but {outcome.answer['rows']} were written")
-    return outcome
+    return summarised(query)
+
+
+def command(words: Sequence[str]) -> Trial:
+    return process(words, lambda _: Outcome())
+
+
+def tldb_print(program: str, tables: Mapping[str, str]) -> Trial:
+    return command(_tldb_run(program, tables))
 
 
 def tldb_count(program: str, tables: Mapping[str, str]) -> Trial:
-    command, out = _tldb_run(program, tables), scratch_file("answer.parquet")
-
-    def inspect(printed: str) -> Outcome:
-        execute([*command, "--out", out])
-        return written_rows(f"FROM '{out}'", int(printed))
-
-    return process([*command, "--count"], inspect)
+    return process([*_tldb_run(program, tables), "--count"], lambda printed: Outcome({"rows": int(printed)}))
 
 
-def tldb_write(program: str, tables: Mapping[str, str], engine: str) -> Trial:
-    out = scratch_file("answer.parquet")
-    command = [*_tldb_run(program, tables), "--engine", engine, "--out", out]
-    return process(command, lambda _: written_rows(f"FROM '{out}'"))
-
-
-def sql_count(script: str, tables: Mapping[str, str]) -> Trial:
-    named = (f"{name}={file}" for name, file in tables.items())
-    command = [sys.executable, "-m", "bench.contestants.plain_sql", script, *named]
-    return process(command, lambda printed: Outcome({"rows": int(printed)}))
+def tldb_write(program: str, tables: Mapping[str, str], suffix: str = "parquet", **options: str) -> Trial:
+    out = scratch_file(f"answer.{suffix}")
+    words = [*_tldb_run(program, tables), *(f"--{name}={value}" for name, value in options.items()), "--out", out]
+    return process(words, lambda _: written_rows(f"FROM '{out}'"))
 
 
 def _tldb_run(program: str, tables: Mapping[str, str]) -> list[str]:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bench.contestants.processes import execute, process, scratch_file, written_rows
@@ -15,26 +15,32 @@ _COMPILE = ("c++", "-std=c++17", "-O3", "-march=native", "-fopenmp")
 
 
 def count(program: str, facts: str, relations: Sequence[str]) -> Trial:
+    def inspect(printed: str) -> Outcome:
+        return Outcome({"rows": sum(int(line.split()[1]) for line in printed.splitlines())})
+
+    return _trial(program, [f".printsize {name}" for name in relations], ["-F", facts], inspect)
+
+
+def write(program: str, facts: str, relations: Sequence[str]) -> Trial:
     """The answer is the one relation, or the rows of several, each after its relation's number from 1."""
+    out = scratch_file("out").parent
+
+    def inspect(_: str) -> Outcome:
+        files = [f"read_csv('{out / name}.csv', delim = '\t')" for name in relations]
+        numbered = " UNION ALL ".join(f"SELECT {number}, * FROM {file}" for number, file in enumerate(files, 1))
+        return written_rows(numbered if len(files) > 1 else f"FROM {files[0]}")
+
+    return _trial(program, [f".output {name}(headers=true)" for name in relations], ["-F", facts, "-D", out], inspect)
+
+
+def _trial(program: str, directives: list[str], options: list[str | Path], inspect: Callable[[str], Outcome]) -> Trial:
     if not (souffle := shutil.which("souffle")):
         raise Missing("no souffle on the PATH")
     if not shutil.which(_COMPILE[0]):
         raise Missing("no C++ compiler on the PATH")
     version = re.findall(r"Version: *(\S*)", execute([souffle, "--version"]).printed)[0] or "(version unknown)"
-
-    def command(directive: str) -> list[str | Path]:
-        text = Path(program).read_text() + "".join(f".{directive} {name}\n" for name in relations)
-        return [_compiled(text, Path(souffle).resolve()), _THREADS, "-F", facts]
-
-    def inspect(printed: str) -> Outcome:
-        out = scratch_file("out").parent
-        execute([*command("output"), "-D", out])
-        files = [f"read_csv('{out / name}.csv', delim = '\t', header = false)" for name in relations]
-        numbered = " UNION ALL ".join(f"SELECT {number}, * FROM {file}" for number, file in enumerate(files, 1))
-        total = sum(int(line.split()[1]) for line in printed.splitlines())
-        return written_rows(numbered if len(files) > 1 else f"FROM {files[0]}", total)
-
-    return process(command("printsize"), inspect, Soufflé=version)
+    binary = _compiled("\n".join([Path(program).read_text(), *directives]), Path(souffle).resolve())
+    return process([binary, _THREADS, *options], inspect, Soufflé=version)
 
 
 def _compiled(text: str, souffle: Path) -> Path:

@@ -29,19 +29,19 @@ WITH "Assign" AS (
       FROM "Assign" AS t1
       UNION ALL
       SELECT
-        CAST(2 AS BIGINT) AS "member",
+        CAST(3 AS BIGINT) AS "member",
         t1."x" AS "key1",
         t1."y" AS "key2"
       FROM "Assign" AS t1
       UNION ALL
       SELECT
-        CAST(2 AS BIGINT) AS "member",
+        CAST(3 AS BIGINT) AS "member",
         t1."x" AS "key1",
         t1."x" AS "key2"
       FROM "Assign" AS t1
       UNION ALL
       SELECT
-        CAST(2 AS BIGINT) AS "member",
+        CAST(3 AS BIGINT) AS "member",
         t1."y" AS "key1",
         t1."y" AS "key2"
       FROM "Assign" AS t1
@@ -176,7 +176,7 @@ WITH "Assign" AS (
         ON t3."x" = t2."key2"
       UNION ALL
       SELECT
-        CAST(2 AS BIGINT) AS "member",
+        CAST(3 AS BIGINT) AS "member",
         t1."x" AS "key1",
         t2."key2"
       FROM "Assign" AS t1
@@ -188,6 +188,18 @@ WITH "Assign" AS (
           "member" = 0
       ) AS t2
         ON t2."key1" = t1."y"
+      UNION ALL
+      SELECT
+        CAST(2 AS BIGINT) AS "member",
+        t1."key1",
+        t1."key2"
+      FROM (
+        SELECT
+          *
+        FROM "Ma.loop"
+        WHERE
+          "member" = 3
+      ) AS t1
       UNION ALL
       SELECT
         CAST(2 AS BIGINT) AS "member",
@@ -205,7 +217,7 @@ WITH "Assign" AS (
           *
         FROM "recurring"."Ma.loop"
         WHERE
-          "member" = 2
+          "member" = 3
       ) AS t2
         ON t2."key1" = t1."key2"
       UNION ALL
@@ -225,7 +237,7 @@ WITH "Assign" AS (
           *
         FROM "Ma.loop"
         WHERE
-          "member" = 2
+          "member" = 3
       ) AS t2
         ON t2."key1" = t1."key2"
       UNION ALL

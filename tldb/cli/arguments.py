@@ -6,8 +6,9 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from tldb.errors import Error
 from tldb.induction.task import KINDS, MOST_DEPTH
-from tldb.settings import ENGINES, PRECISIONS
+from tldb.settings import ENGINES, PRECISIONS, byte_count
 from tldb.version import __version__
 
 _FORMATS = ("table", "csv", "json")
@@ -55,7 +56,9 @@ def _command(commands: Any, name: str, summary: str, program: str | None = "PROG
     if program:
         add("program", metavar=program, help="a .tl file")
         if name != "sql":
-            add("--engine", choices=ENGINES, help="force a side wherever it can do the work (default: auto)")
+            add("--engine", choices=ENGINES, help="force an engine wherever it can do the work (default: auto)")
+            add("--memory", type=_size, metavar="SIZE", help="such as 4GB; what would not fit is spilled to disk")
+            add("--threads", type=_at_least(1), metavar="N", help="for SQL and for matrices (default: all cores)")
             add("--precision", choices=PRECISIONS, help=f"of arrays (default: float{32 if name == 'fit' else 64})")
         add("--tolerance", type=_positive_number, metavar="X", help="at which a recursion through sums has settled")
         add("--max-rounds", type=_at_least(1), metavar="N", help="after which a recursion that may not end fails")
@@ -165,6 +168,14 @@ def _at_least(least: int) -> Any:
         return int(text)
 
     return whole_number
+
+
+def _size(text: str) -> str:
+    try:
+        byte_count(text)
+    except Error as error:
+        raise argparse.ArgumentTypeError(error.message) from None
+    return text
 
 
 def _positive_number(text: str) -> float:

@@ -31,16 +31,15 @@ def _run(database: tldb.Database, arguments: argparse.Namespace) -> None:
         if arguments.count:
             print(rows)
         return
-    for number, query in enumerate(queries):
-        if arguments.count:
-            print(program.count(query, database, **options))
-        elif arguments.format in (None, "table"):
-            result = program.query(query, database, **options)
+    if arguments.count:
+        print(*program.count_all(queries, database, **options), sep="\n")
+    elif arguments.format in (None, "table"):
+        for number, (query, result) in enumerate(zip(queries, program.query_all(queries, database, **options))):
             if len(queries) > 1:
                 print(f"\n{query}?" if number else f"{query}?")
             print(result.text(_TERMINAL_ROWS if sys.stdout.isatty() else None))
-        else:
-            _print_file(partial(program.write, query, database, format=arguments.format, **options))
+    else:
+        _print_file(partial(program.write, queries[0], database, format=arguments.format, **options))
 
 
 def _fit(database: tldb.Database, arguments: argparse.Namespace) -> None:

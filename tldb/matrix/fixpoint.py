@@ -10,10 +10,13 @@ from tldb.matrix.algebra import Algebra, Least
 from tldb.matrix.growing import Growing
 from tldb.matrix.packed import Matrix, Pile, union
 from tldb.matrix.rules import Rule
-from tldb.matrix.sparse import Shape
+from tldb.matrix.sparse import Shape, Sparse
+from tldb.matrix.walks import Walk
+from tldb.plan.rates import RATES
 from tldb.plan.recursion import MOST_IMPROVEMENTS
 
 _WHOLE_SHARE = 0.8  # where so much is new, one product of whole relations replaces one for each new part
+_MOST_UNREAD = 2**23  # bytes; a longer list is no cheaper to read at once, and dear to keep sorted
 _SPARE_ROUNDS = 1000  # rounding errors may go round a cycle of length 0 a few times
 
 
@@ -35,6 +38,7 @@ class Fixpoint:
         self._rules = {definition.name: list(map(Rule, definition.clauses)) for definition in definitions}
         self._members = {name: Growing(algebra, shapes[name]) for name in self._rules}
         self._inputs = {name: [matrix] if len(matrix) else [] for name, matrix in inputs.items()}
+        self._walks = {d.name: Walk(d, shapes[d.name], algebra) for d in definitions}
         self._most_rounds = most_rounds if isinstance(algebra, Least) else None
         self._readers = {name: [d.name for d in definitions if name in d.reads] for name in self._rules}
         self._unread: dict[str, dict[str, Pile]] = {name: defaultdict(Pile) for name in self._rules}
@@ -47,15 +51,27 @@ class Fixpoint:
         while any(self._unread.values()):
             self._check(sweeps := sweeps + 1)
             for name in self._rules:
-                rounds = 0
-                while self._unread[name]:
-                    self._check(rounds := rounds + 1)
-                    self._round(name)
+                self._settle(name)
         return {name: member.contents() for name, member in self._members.items()}
 
-    def _round(self, name: str) -> None:
-        unread, self._unread[name] = self._unread[name], defaultdict(Pile)
-        news = {read: union(unread.pop(read).parts) for read in list(unread)}
+    def _settle(self, name: str) -> None:
+        rounds, unread, others = 0, self._unread[name], [other for other in self._readers[name] if other != name]
+        member, before = self._members[name], self._members[name].changes
+        while unread:
+            self._check(rounds := rounds + 1)
+            if rounds.bit_count() == 1 and name in unread:
+                # How long the rounds will go on is unknown, so they may cost as much as a search before it takes over.
+                spent = RATES.matrix_round * rounds + RATES.match * (member.changes - before)
+                if 2 * spent > self._walks[name].seconds(self._parts):
+                    self._add(name, self._walks[name].reached(union(unread[name].parts).sparse(), self._parts))
+            self._round(name, [name] if name in unread and rounds > 1 else list(unread))
+            for reader in others:
+                waiting = self._unread[reader].get(name)
+                if waiting and sum(part.nbytes for part in waiting.parts if isinstance(part, Sparse)) > _MOST_UNREAD:
+                    self._round(reader, [name])
+
+    def _round(self, name: str, reads: Sequence[str]) -> None:
+        news = {read: union(self._unread[name].pop(read).parts) for read in reads}
         for rule in self._rules[name]:
             atoms = [atom for atom in rule.atoms if atom.relation in news]
             shares = (len(news[atom.relation]) / self._members[atom.relation].changes for atom in atoms)

@@ -13,7 +13,7 @@ from tldb.matrix.sparse import Shape, Sparse, weights_for
 
 # A dense array is quicker to look things up in than a hash table, so it is worth some bytes more.
 _FREE_BYTES, _BYTES_PER_ELEMENT = 2**20, 400
-_SPARE_BYTES, _LARGE_BYTES_PER_ELEMENT = 2**27, 24
+_SPARE_BYTES, _LARGE_BYTES_PER_ELEMENT = 2**28, 24
 _OPERAND_RATIO = 8  # each part of an operand costs a product of its own
 
 
@@ -39,7 +39,7 @@ class Dense:
             self._block[places] = self.algebra.plus(old, better, out=old)
             return better
 
-        return new.rewritten(absorb)
+        return new.rewritten(absorb, in_place=new.is_spare)
 
     def contents(self) -> Packed:
         """Not a copy, and with empty rows."""
@@ -51,9 +51,8 @@ class Growing:
         self._algebra, self._shape = algebra, shape
         self._seen: Dense | Hashed = Hashed(algebra, shape)
         self._settled = False  # on the axis along which a dense array is packed
-        self._operand: Pile | None = None  # kept up only once a rule has asked for it
-        self._recent: list[Matrix] = []
-        self._recent_bytes = 0
+        self._whole: Matrix | None = None  # as it was when a rule last asked for it
+        self._recent = Pile(_OPERAND_RATIO)  # and what has been added since
         self.changes = 0  # elements that were added or improved
 
     @property
@@ -65,25 +64,21 @@ class Growing:
         self._reshape(found)
         new = self._seen.absorb(found)
         self.changes += len(new)
-        if self._operand is not None and len(new):
-            self._recent.append(new)
-            self._recent_bytes += new.nbytes
-            if isinstance(self._seen, Dense) and self._recent_bytes > self._dense_bytes(self._seen.axis) / 4:
-                self._operand, self._recent, self._recent_bytes = None, [], 0  # reading it anew is cheaper by now
+        if self._whole is not None and len(new):
+            self._recent.add(new)
+            if len(self._whole) < _OPERAND_RATIO * sum(map(len, self._recent.parts)):
+                self._whole, self._recent = None, Pile(_OPERAND_RATIO)
         return new
 
     def parts(self) -> list[Matrix]:
-        """All that it holds. A part stays the same over several rounds, and so do the indexes that were made of it."""
-        if self._operand is None:
-            self._operand, whole = Pile(_OPERAND_RATIO), self.contents()
-            tidy = whole.tidied() if isinstance(whole, Packed) else whole
-            if isinstance(tidy, Packed) and tidy is whole:
-                tidy = tidy.rewritten(tidy.block.__getitem__)
-            self._recent = [tidy] if len(tidy) else []
-        if self._recent:
-            self._operand.add(*self._recent)
-        self._recent, self._recent_bytes = [], 0
-        return self._operand.parts
+        """All that it holds. The largest part is kept for several rounds, with the indexes that were made of it.
+
+        That part may be the dense array itself. What it gains meanwhile is true too, so it does no harm.
+        """
+        if self._whole is None:
+            whole = self.contents()
+            self._whole = whole.listed() if isinstance(whole, Packed) and whole.is_thin else whole
+        return [self._whole, *self._recent.parts] if len(self._whole) else []
 
     def contents(self) -> Matrix:
         return self._seen.contents()
@@ -106,6 +101,7 @@ class Growing:
         contents = old.contents()
         contents = contents.tidied() if isinstance(contents, Packed) else contents
         del old
+        self._whole, self._recent = None, Pile(_OPERAND_RATIO)
         self._seen = Hashed(self._algebra, self._shape)  # frees the old one first
         self._seen = Dense(self._algebra, self._shape, axis)
         self._seen.absorb(contents)

@@ -10,26 +10,28 @@ import numpy as np
 
 from tldb.matrix.algebra import Values
 from tldb.matrix.packed import Pile, union
-from tldb.matrix.resources import slices
-from tldb.matrix.sparse import Shape, Sparse, checked, firsts, strides, weights_for
+from tldb.matrix.resources import by_load, slices
+from tldb.matrix.sparse import Shape, Sparse, checked, strides, weights_for
 
 Names = tuple[str, ...]
 
 _PIECE_MATCHES = 2**17  # stay in a core's cache while they are sorted
+_PIECE_PROBES, _SAMPLE = 2**16, 2**13
 _PIECES_AT_ONCE = 32
+_SCANS_FOR_AN_INDEX = 2
 
 
 class Index:
     """A matrix's elements in the order of some columns, and where those of each key start."""
 
-    def __init__(self, matrix: Sparse, columns: Shape) -> None:
+    def __init__(self, matrix: Sparse, columns: Shape, probes: int) -> None:
         self.order = (*columns, *(k for k in range(len(matrix.shape)) if k not in columns))
         ordered = matrix.projected(self.order)
         self.matrix = Sparse(matrix.algebra, ordered.shape, ordered.codes, ordered.values)  # no cycle of references
         self._span, count = math.prod(ordered.shape[len(columns) :]), math.prod(ordered.shape[: len(columns)])
         self._coded: dict[Shape, np.ndarray] = {}
         self._starts = self._lengths = None
-        if count <= 32 * len(matrix) + 4096:
+        if count <= 8 * len(matrix) + 32 * probes + 2**16:
             matrix.algebra.resources.need(16 * count)
             self._lengths = matrix.algebra.resources.hold(np.bincount(ordered.codes // self._span, minlength=count))
             self._starts = matrix.algebra.resources.hold(self._lengths.cumsum() - self._lengths)
@@ -54,40 +56,66 @@ class Matching:
     """Which elements of two matrices agree on the variables that they share. Counting them is cheap."""
 
     def __init__(self, left: Sparse, left_names: Names, right: Sparse, right_names: Names) -> None:
-        self._left, self._sides = left, (left_names, left.shape, right_names, right.shape)
+        """The right matrix is the one that is likely to be joined again."""
         weights, columns = _shared(left_names, left.shape, right_names)
+        if columns not in right.derived and _is_better_scanned(right, columns, len(left)):
+            left, left_names, right, right_names = right, right_names, left, left_names
+            weights, columns = _shared(left_names, left.shape, right_names)
         if columns not in right.derived:
-            right.derived[columns] = Index(right, columns)
+            right.derived[columns] = Index(right, columns, probes=len(left))
+        self._left, self._sides, self._weights = left, (left_names, left.shape, right_names, right.shape), weights
         self._index: Index = right.derived[columns]
-        self._starts, self._lengths = self._index.ranges(left.coded(weights))
-        self._ends = self._lengths.cumsum()
-        self.count = int(self._ends[-1])
+        self._stride = 1 if len(left) <= _PIECE_PROBES else len(left) // _SAMPLE
+        self._sampled = self._probed(left if self._stride == 1 else left.taken(slice(None, None, self._stride)))
+        self.count = int(self._sampled.ends[-1]) * self._stride
 
     def result(self, names: Names) -> Sparse:
         """The matches, with only these variables."""
-        left, algebra = self._left, self._left.algebra
-        shape, left_weights, right_weights = _placed(*self._sides, names)
-        own, other, other_values = left.coded(left_weights), self._index.coded(right_weights), self._index.matrix.values
+        left, resources = self._left, self._left.algebra.resources
+        placed = _placed(*self._sides, names)
+        other = self._index.coded(placed.right)
 
-        def matches(some: slice) -> Sparse:
-            lengths, ends = self._lengths[some], self._ends[some]
-            positions = (self._starts[some] + lengths - ends).repeat(lengths)
+        def matches(piece: tuple[_Probed, slice]) -> Sparse:
+            (probes, starts, lengths, ends), some = piece
+            probes, lengths, ends = probes.taken(some), lengths[some], ends[some]
+            positions = (starts[some] + lengths - ends).repeat(lengths)
             positions += np.arange(ends[-1] - len(positions), ends[-1])
-            codes = own[some].repeat(lengths)
+            codes = probes.coded(placed.left).repeat(lengths)
             codes += other.take(positions)
-            values: Values = None if left.values is None else left.values[some].repeat(lengths)
-            if other_values is not None:
-                found = other_values.take(positions)
-                values = found if values is None else algebra.times(values, found, out=found)
-            return Sparse.of(algebra, shape, codes, values)
+            values: Values = None if probes.values is None else probes.values.repeat(lengths)
+            if self._index.matrix.values is not None:
+                found = self._index.matrix.values.take(positions)
+                values = found if values is None else left.algebra.times(values, found, out=found)
+            return Sparse.of(left.algebra, placed.shape, codes, values)
 
-        if self.count <= _PIECE_MATCHES:
-            return matches(slice(None))
-        starts = firsts((self._ends - self._lengths) // _PIECE_MATCHES).nonzero()[0].tolist()
-        pieces, pile = list(map(slice, starts, [*starts[1:], len(left)])), Pile(ratio=1)
-        for some in slices(len(pieces), _PIECES_AT_ONCE):
-            pile.add(*algebra.resources.map(matches, pieces[some]))
+        if self._stride == 1 and self.count <= _PIECE_MATCHES:
+            return matches((self._sampled, slice(None)))
+        pile, stretches = Pile(ratio=1), slices(len(left), _PIECE_PROBES)
+        for several in slices(len(stretches), _PIECES_AT_ONCE):
+            probed = resources.map(lambda some: self._probed(left.taken(some)), stretches[several])
+            pieces = [(part, some) for part in probed for some in by_load(part.ends - part.lengths, _PIECE_MATCHES)]
+            for some in slices(len(pieces), _PIECES_AT_ONCE):
+                pile.add(*resources.map(matches, pieces[some]))
         return union(pile.parts).sparse()
+
+    def _probed(self, probes: Sparse) -> _Probed:
+        starts, lengths = self._index.ranges(probes.coded(self._weights))
+        return _Probed(probes, starts, lengths, lengths.cumsum())
+
+
+class _Probed(NamedTuple):
+    probes: Sparse
+    starts: np.ndarray  # of each one's matches, in the index
+    lengths: np.ndarray
+    ends: np.ndarray  # the running total of the lengths
+
+
+def _is_better_scanned(matrix: Sparse, columns: Shape, probes: int) -> bool:
+    """A large matrix is sorted into an index only once the scans that this would have saved have cost as much."""
+    if len(matrix) <= max(4 * probes, _PIECE_PROBES) or columns == tuple(range(len(columns))):
+        return False
+    matrix.derived["scans", columns] = scans = matrix.derived.get(("scans", columns), 0) + 1
+    return scans <= _SCANS_FOR_AN_INDEX
 
 
 class _Placed(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tldb.matrix.algebra import Algebra, Values
-from tldb.matrix.resources import slices
+from tldb.matrix.resources import by_load, slices
 from tldb.matrix.sparse import Shape, Sparse, firsts, merged, picked, strides, weighted, weights_for
 from tldb.plan.rates import RATES
 
@@ -25,6 +25,7 @@ class Packed:
     def __init__(self, shape: Shape, axis: int, keys: Sparse, block: np.ndarray) -> None:
         self.algebra, self.shape, self.axis, self.keys, self.block = keys.algebra, shape, axis, keys, block
         self.derived: dict[object, Any] = {}
+        self.is_spare = False  # nothing else refers to the block, so its last reader may overwrite it
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -54,9 +55,9 @@ class Packed:
             result.counts = self.counts.take(rows)
         return result
 
-    def rewritten(self, rewrite: Callable[[slice], np.ndarray]) -> Matrix:
+    def rewritten(self, rewrite: Callable[[slice], np.ndarray], in_place: bool = False) -> Matrix:
         """With the rows that a function gives for each stretch of them, in the form that suits the result."""
-        block = self.algebra.like(self.block, len(self.block))
+        block = self.block if in_place else self.algebra.like(self.block, len(self.block))
         result = Packed(self.shape, self.axis, self.keys, block)
         result.counts = np.empty(len(block), np.uint32)
 
@@ -65,28 +66,31 @@ class Packed:
             result.counts[rows] = self.algebra.counts(block[rows])
 
         self.algebra.resources.map(write, self.tiles())
-        return result.tidied()
+        few_empty = 8 * np.count_nonzero(result.counts) > 7 * len(block)
+        return result if few_empty and not result.is_thin else result.tidied()
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether a list of its elements would be quicker to work with."""
+        return len(self) * RATES.match <= np.count_nonzero(self.counts) * self.block.shape[1] * RATES.result_word
 
     def tidied(self) -> Matrix:
-        """Without empty rows, or as a list of elements if those would be quicker to work with."""
-        rows = self.counts.nonzero()[0]
-        thin = len(self) * RATES.match <= len(rows) * self.block.shape[1] * RATES.result_word
-        return self._listed() if thin else self.taken(rows)
+        return self.listed() if self.is_thin else self.taken(self.counts.nonzero()[0])
 
     def sparse(self) -> Sparse:
         if "sparse" not in self.derived:
-            self.derived["sparse"] = self._listed()
+            self.derived["sparse"] = self.listed()
         return self.derived["sparse"]
 
     def pieces(self) -> list[slice]:
         """Stretches of rows that hold a moderate number of elements."""
-        load = (self.counts + self.block.shape[1] // 8).cumsum() // _PIECE_ELEMENTS
-        starts = firsts(load).nonzero()[0].tolist()
-        return list(map(slice, starts, [*starts[1:], len(load)]))
+        return by_load((self.counts + self.block.shape[1] // 8).cumsum(dtype=np.int64), _PIECE_ELEMENTS)
 
-    def elements(self, rows: slice) -> tuple[np.ndarray, np.ndarray, Values]:
+    def elements(self, rows: slice, only: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, Values]:
         """Of each element in some rows: the row, counted from the first of them, its key on the axis, and its value."""
-        cells, values = self.algebra.filled(self.block[rows])
+        cells, values = self.algebra.filled(
+            self.block[rows] if only is None else self.algebra.times(self.block[rows], only)
+        )
         width = self.algebra.padded(self.shape[self.axis])
         row = cells // width
         cells -= row * width
@@ -112,16 +116,19 @@ class Packed:
         pairs = self.keys.numbered.projected((*others, len(self.keys.shape)))
         return combined(picked(self.shape, columns), columns.index(self.axis), pairs, self.block)
 
-    def _listed(self) -> Sparse:
-        self.algebra.resources.need(len(self) * 24)
+    def listed(self, only: np.ndarray | None = None) -> Sparse:
+        """The elements, or those at the keys on the axis that one row of cells picks."""
         steps = strides(self.shape)
 
         def listed(rows: slice) -> tuple[np.ndarray, Values]:
-            row, position, values = self.elements(rows)
+            row, position, values = self.elements(rows, only)
+            self.algebra.resources.need(24 * len(row))
             base = weighted(self.keys.codes[rows], self.keys.shape, without(steps, self.axis))
-            return base.take(row) + position * steps[self.axis], values
+            return self.algebra.resources.hold(base.take(row) + position * steps[self.axis]), values
 
-        codes, values = zip(*self.algebra.resources.map(listed, self.pieces() or [slice(0, 0)]))
+        codes, values = zip(
+            *self.algebra.resources.map(listed, (self.pieces() if only is None else self.tiles()) or [slice(0, 0)])
+        )
         make = Sparse if self.axis == len(self.shape) - 1 else Sparse.of
         return make(self.algebra, self.shape, np.concatenate(codes), None if values[0] is None else np.hstack(values))
 
@@ -216,7 +223,9 @@ def combined(shape: Shape, axis: int, pairs: Sparse, block: np.ndarray) -> Packe
     else:
         for task in tasks:
             combine(task)
-    return Packed(shape, axis, Sparse(algebra, pairs.shape[:-1], keys.take(starts)), result)
+    product = Packed(shape, axis, Sparse(algebra, pairs.shape[:-1], keys.take(starts)), result)
+    product.is_spare = True
+    return product
 
 
 def _tasks(lengths: np.ndarray, words: int) -> Iterator[tuple[int, np.ndarray]]:

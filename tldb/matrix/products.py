@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -54,13 +54,30 @@ def cheapest_way(left: Operand, right: Operand, names: Names) -> Way:
         count = len(a) * len(b) / max(_keys(side, other, shared) for side, other in ((left, right), (right, left)))
         seconds = listing_seconds(a) + listing_seconds(b) + RATES.match * count
         listed = Way(seconds, lambda: Matching(a.sparse(), left.names, b.sparse(), right.names).result(names))
-    ways = [listed]
+    ways = [listed, *_reduced_first(left, right, names, count)]
     for rows, picker in ((left, right), (right, left)):
         for axis, name in enumerate(rows.names):
             if name in names and name not in picker.names:
                 seconds = _packed_seconds(rows, axis, picker, count, {name: sizes[name] for name in names})
                 ways.append(Way(seconds, partial(_packed_product, rows, axis, picker, names, rows is left)))
     return min(ways, key=lambda way: way.seconds)
+
+
+def _reduced_first(left: Operand, right: Operand, names: Names, matches: float) -> Iterator[Way]:
+    """A semi-join: of a block that is joined along its rows, list only the cells at keys that the other side has."""
+    block, other = right.matrix, left.matrix
+    if isinstance(block, Packed) and isinstance(other, Sparse) and (name := right.names[block.axis]) in left.names:
+        # Earlier scans count too, so that converting the block wins once it would have paid.
+        scans = block.derived.get("scans", 0) + 1
+
+        def take() -> Matrix:
+            block.derived["scans"] = scans
+            keys = Sparse(other.algebra, other.shape, other.codes).projected((left.names.index(name),))
+            reduced = block.listed(only=packed(keys, 0).block)
+            return cheapest_way(left, Operand(right.names, reduced), names).take() if len(reduced) else reduced
+
+        scanning = 2 * scans * RATES.gathered_word * block.block.size
+        yield Way(RATES.packed_product + scanning + (RATES.listed + RATES.match) * matches, take)
 
 
 def _keys(side: Operand, other: Operand, possible: int) -> int:

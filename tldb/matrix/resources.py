@@ -51,5 +51,11 @@ class Resources:
             pool.shutdown(cancel_futures=True)
 
 
+def by_load(loads: np.ndarray, most: int) -> list[slice]:
+    """Stretches of items with about so much load each, given the running total of the loads."""
+    starts = np.diff(loads // most, prepend=-1).nonzero()[0].tolist()
+    return list(map(slice, starts, [*starts[1:], len(loads)]))
+
+
 def slices(count: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, count)) for start in range(0, count, max(step, 1))]

@@ -57,7 +57,7 @@ class Rule:
                 move, found = moves[0], _filtered(current, moves[0], parts)
             else:
                 move, found = _joined(current, moves, parts)
-            if not (found := [part for part in found if _is_filled(part)]):
+            if not (found := [part for part in found if len(part)]):
                 return None
             current, rest = Operand(move.kept, union(found)), move.rest
         return current.projected(self.head).matrix
@@ -90,7 +90,7 @@ def _filtered(current: Operand, move: _Move, parts: Parts) -> list[Matrix]:
     else:
         found = [among(current, Operand(literal.names, part), bool(literal.test)) for part in parts(literal.relation)]
         found = found or ([current.matrix] if literal.test else [])
-    return [Operand(current.names, part).projected(move.kept).matrix for part in found if _is_filled(part)]
+    return [Operand(current.names, part).projected(move.kept).matrix for part in found if len(part)]
 
 
 def _joined(current: Operand, moves: Sequence[_Move], parts: Parts) -> tuple[_Move, list[Matrix]]:
@@ -106,8 +106,3 @@ def _joined(current: Operand, moves: Sequence[_Move], parts: Parts) -> tuple[_Mo
     ]
     move, ways = options[0] if len(options) == 1 else min(options, key=lambda pair: sum(way.seconds for way in pair[1]))
     return move, [way.take() for way in ways]
-
-
-def _is_filled(matrix: Matrix) -> bool:
-    """Without counting: a block has no empty rows."""
-    return matrix.nbytes > 0

@@ -1,25 +1,42 @@
 """Backward chaining: a definition that is read only at some keys is computed only there (magic sets).
 
-Two things make a demand worth passing down. A constant limits a recursion, as in `Ancestor(Alice, x)?`. And a table
-limits an outer product, as `ratings(u, i, r)` does `Guess[u, i] = U[u, k] V[i, k]`.
+Two things make a demand worth passing down. A constant or a selective table limits a recursion, as in
+`Ancestor(Alice, x)?`. And a table limits an outer product, as `ratings(u, i, r)` does `Guess[u, i] = U[u, k] V[i, k]`.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tldb.analysis.signatures import infer
-from tldb.ir.expr import Access, Atom, Const, Expr, Var, Window, accesses, keys_of, unique, walk
+from tldb.ir.expr import (
+    Access,
+    Atom,
+    Const,
+    Expr,
+    Var,
+    Wildcard,
+    Window,
+    accesses,
+    call,
+    is_call,
+    keys_of,
+    unique,
+    variables,
+    walk,
+)
 from tldb.ir.graph import connected, postorder, strata
 from tldb.ir.module import Array, Clause, Definition, Module, dependencies, is_recursive
 from tldb.ir.semiring import OR
 from tldb.ir.typing import Typing
 from tldb.plan.estimates import Estimates, Statistics
+from tldb.plan.reversal import walked
 
 _LARGE_PRODUCT = 1_000_000  # elements
-_WORTHWHILE_SHARE = 0.05
+_WORTHWHILE_SHARE = 0.05  # of its keys
+_SELECTIVE_SHARE = 0.5  # of the keys of a recursion
 
 _Reader = tuple[Clause, Access, Collection[str]]  # a read, in its clause, with the names of the clause's stratum
 
@@ -27,7 +44,7 @@ _Reader = tuple[Clause, Access, Collection[str]]  # a read, in its clause, with 
 @dataclass(frozen=True)
 class _Use:
     access: Access
-    drivers: tuple[Atom, ...]  # the atoms of its clause that limit its keys
+    drivers: tuple[Expr, ...]  # the literals of its clause that limit its keys
     bound: frozenset[int]
 
 
@@ -66,7 +83,10 @@ class _Demand:
         bound = {name: set(self._restrictable(definition)) for name, definition in members.items()}
         for use in uses:
             bound[use.access.name] &= use.bound
-        inner = self._within(members, bound)
+        reversal = None
+        if len(stratum) == 1 and is_recursive(stratum) and bound[first.name] and first.name not in self._learned:
+            reversal = walked(first, sorted(bound[first.name]), f"{first.name}.wanted", self.module.signatures)
+        inner = [] if reversal else self._within(members, bound)
         if not all(bound.values()) or (not recursive and not self._pays(first, uses, bound[first.name])):
             return stratum
 
@@ -83,20 +103,58 @@ class _Demand:
         if len(demands) < len(members):
             return stratum
         infer(demands, self.module.signatures)
-        self._demands.update(rules)
-        stratum = [
-            d.with_clauses(replace(c, body=(demand(d.name, c.head), *c.body)) for c in d.clauses) for d in stratum
-        ]
+        if members.keys().isdisjoint(name for definition in demands for name in definition.reads):
+            self._demands.update(rules)  # any other would tie what the recursion reads into it
+        if reversal:
+            infer(reversal[:1], self.module.signatures)
+
+        def guarded(name: str, clause: Clause) -> Clause:
+            guard = demand(name, clause.head)
+            implied = any(atom.name == name and demand(name, atom.args) == guard for atom in clause.atoms)
+            return clause if implied else replace(clause, body=(guard, *clause.body))
+
+        stratum = reversal or [d.with_clauses(guarded(d.name, clause) for clause in d.clauses) for d in stratum]
         self.module.entries |= {definition.name: definition for definition in (*demands, *stratum)}
         return stratum
 
-    def _use(self, clause: Clause, access: Access, reader: Collection[str], from_tables: bool) -> _Use:
+    def _use(self, clause: Clause, access: Access, reader: Collection[str], of_product: bool) -> _Use:
         usable = self._usable(clause, access, reader)
-        drivers = [atom for atom in usable if atom.name in self._demands]
-        if from_tables:
+        drivers: list[Expr] = [atom for atom in usable if atom.name in self._demands]
+        if of_product:
             widest = max(usable, key=lambda atom: len({*keys_of(atom)} & {*keys_of(access)}), default=None)
             drivers += [widest] if widest and len({*keys_of(widest)} & {*keys_of(access)}) > 1 else []
-        return self._limited(clause, access, unique(drivers), ())
+        use = self._limited(clause, access, unique([*drivers, *self._equalities(clause, access)]), ())
+        return use if use.bound or of_product else self._selective_use(clause, access, usable, use)
+
+    def _equalities(self, clause: Clause, access: Access) -> list[Expr]:
+        """Tests such as `x == 1` on a key that is read, as bindings."""
+        found: list[Expr] = []
+        for test in (literal for literal in clause.body if is_call(literal, "=", "==")):
+            for key, value in (test.children, test.children[::-1]):
+                if isinstance(key, Var) and key in access.args and self._is_constant(value, access.name):
+                    typing = Typing(clause, self.module.signatures)
+                    found += [call("=", key, value)] if typing.of(key).kind == typing.of(value).kind else []
+        return found
+
+    def _is_constant(self, expr: Expr, read: str) -> bool:
+        scalars = (self._is_plain(access.atom, read) for access in accesses(expr))
+        return expr != Wildcard() and not variables(expr) and all(scalars)
+
+    def _selective_use(self, clause: Clause, access: Access, usable: Sequence[Atom], unlimited: _Use) -> _Use:
+        """The use as limited by the atom, or the linked atoms, that leave the fewest of its keys, if those are few."""
+        tests = [part for part in clause.body if not any(accesses(part)) and not is_call(part, "in")]
+        atoms = [atom for atom in usable if atom.name not in self._demands]
+        groups = connected(clause.variables, map(keys_of, atoms))
+        linked = (tuple(atom for atom in atoms if group.intersection(keys_of(atom))) for group in groups)
+        best, least = unlimited, _SELECTIVE_SHARE
+        for chosen in unique([*((atom,) for atom in atoms), *linked]):
+            if known := set(keys_of(*chosen)) if set(keys_of(*chosen)) & set(keys_of(access)) else None:
+                drivers = (*chosen, *(test for test in tests if known.issuperset(variables(test))))
+                use, extent = self._limited(clause, access, drivers, ()), self._estimates.body(drivers)
+                keys = self._estimates.size(access.name).distinct
+                share = min((extent.values(access.args[k]) / keys[k] for k in use.bound), default=1)
+                best, least = (use, share) if share < least else (best, least)
+        return best
 
     def _usable(self, clause: Clause, access: Access, reader: Collection[str]) -> list[Atom]:
         """The atoms that can be computed before what is read, and that no other demand will change."""
@@ -111,13 +169,13 @@ class _Demand:
         simple = all(not arg.children for arg in atom.args) and not isinstance(self.module.entries[atom.name], Array)
         return simple and needs.isdisjoint([read, *self._above_recursion, *self._products, *self._learned])
 
-    def _limited(self, clause: Clause, access: Access, drivers: Sequence[Atom], given: Collection[str]) -> _Use:
+    def _limited(self, clause: Clause, access: Access, drivers: Sequence[Expr], given: Collection[str]) -> _Use:
         """A key of another type is not passed on, since the comparison would then be made in another type."""
-        known, keys = {*given, *keys_of(*drivers)}, self.module.signatures[access.name].keys
+        known, keys = {*given, *variables(*drivers)}, self.module.signatures[access.name].keys
         limited = [
             k
             for k, arg in enumerate(access.args)
-            if isinstance(arg, Const) or (isinstance(arg, Var) and arg.name in known)
+            if (arg.name in known if isinstance(arg, Var) else self._is_constant(arg, access.name))
         ]
         typing = Typing(clause, self.module.signatures) if limited else None
         return _Use(
@@ -131,29 +189,41 @@ class _Demand:
     ) -> list[tuple[_Use, tuple[str, tuple[Expr, ...]] | None]]:
         """The uses inside a recursion, each with the head that it serves. `bound` shrinks to what they all keep."""
         while True:
-            found: list[tuple[_Use, tuple[str, tuple[Expr, ...]] | None]] = []
-            for name, clause in ((name, clause) for name, d in members.items() for clause in d.clauses):
-                given = [arg.name for k, arg in enumerate(clause.head) if k in bound[name] and isinstance(arg, Var)]
-                for access in (access for access in accesses(*clause.parts) if access.name in members):
-                    usable = [] if set(given) >= set(keys_of(access)) else self._usable(clause, access, members)
-                    groups = connected(clause.variables, [given, *map(keys_of, usable)])
-                    reached = next((group for group in groups if given and given[0] in group), frozenset())
-                    drivers = [atom for atom in usable if reached.intersection(keys_of(atom))]
-                    wanted = {
-                        arg.name
-                        for k, arg in enumerate(access.args)
-                        if k in bound[access.name] and isinstance(arg, Var)
-                    }
-                    found.append(
-                        (
-                            self._limited(clause, access, [] if wanted <= {*given} else drivers, given),
-                            (name, clause.head),
-                        )
-                    )
+            found: list[tuple[_Use, tuple[str, tuple[Expr, ...]] | None]] = [
+                (use, (name, clause.head))
+                for name, definition in members.items()
+                for clause in definition.clauses
+                for use in self._passed_on(clause, definition, members, bound)
+            ]
             if all(bound[use.access.name] <= use.bound for use, _ in found):
                 return found
             for use, _ in found:
                 bound[use.access.name] &= use.bound
+
+    def _passed_on(
+        self, clause: Clause, owner: Definition, members: Collection[str], bound: Mapping[str, Collection[int]]
+    ) -> Iterator[_Use]:
+        """The recursive reads of a clause, the best known first. In a rule, each tells the next ones its keys."""
+        given = [arg.name for k, arg in enumerate(clause.head) if k in bound[owner.name] and isinstance(arg, Var)]
+        waiting, earlier = [access for access in accesses(*clause.parts) if access.name in members], list[Atom]()
+
+        def use_of(access: Access, passing: Sequence[Atom]) -> _Use:
+            wanted = variables(*(arg for k, arg in enumerate(access.args) if k in bound[access.name]))
+            usable = [] if set(given).issuperset(wanted) else [*passing, *self._usable(clause, access, members)]
+            groups = connected(clause.variables, [given, *map(keys_of, usable)])
+            reached = next((group for group in groups if given and given[0] in group), frozenset())
+            return self._limited(
+                clause, access, [atom for atom in usable if reached.intersection(keys_of(atom))], given
+            )
+
+        def merit(use: _Use) -> tuple[bool, int]:
+            return use.bound.issuperset(bound[use.access.name]), len(use.bound.intersection(bound[use.access.name]))
+
+        while waiting:
+            yield (use := max((use_of(access, passing) for access in waiting for passing in ((), earlier)), key=merit))
+            waiting.remove(use.access)
+            plain = not any(arg.children for arg in use.access.args)
+            earlier += [use.access.atom] if owner.op is OR and plain and use.access in clause.body else []
 
     def _restrictable(self, definition: Definition) -> list[int]:
         """Not a computed key, nor one along which a rank compares the elements."""
@@ -169,7 +239,7 @@ class _Demand:
         size = self._estimates.size(definition.name)
         if size.rows < _LARGE_PRODUCT:
             return False
-        wanted = sum(min((self._rows(atom.name) for atom in use.drivers), default=1) for use in uses)
+        wanted = sum(min((self._rows(atom.name) for atom in accesses(*use.drivers)), default=1) for use in uses)
         keys = replace(size, distinct=tuple(size.distinct[k] for k in bound)).cells
         return wanted < _WORTHWHILE_SHARE * keys
 

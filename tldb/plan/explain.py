@@ -44,9 +44,10 @@ def _step(step: Step, plan: Plan, written: Mapping[str, Definition], measured: M
     names = ", ".join(name.replace(ANSWER, "Answer") for name in step.outputs)
     yield f"  {names}: {step.engine}{method}{', learned' if step.learned else ''}; {figures}"
     for definition in (*step.seeds, *step.definitions):
-        if definition.helps or step.method is not Method.ONCE:
+        added = any(name.endswith((".wanted", ".via")) for name in (definition.name, *definition.reads))
+        if definition.helps or added or step.method is not Method.ONCE or step.engine == "matrix":
             yield from (f"    {line}" for line in show_definition(definition))
-        if definition.name in step.outputs:
+        if definition.name in step.outputs and step.engine != "matrix":  # which picks an order in each round
             orders = (_order(clause, plan, written) for clause in definition.clauses if len(clause.atoms) > 1)
             yield from (f"    order: {order}" for order in orders)
     if step.layouts:

@@ -11,6 +11,10 @@ FILE = Path(__file__).with_suffix(".json")
 
 @dataclass
 class Rates:
+    jax_start_up: float
+    scipy_start_up: float
+    matrix_round: float
+    walked_edge: float
     match: float  # of two sparse matrices, until it is known whether it is new
     listed: float  # an element that is taken out of a block, or put into one
     packed_product: float

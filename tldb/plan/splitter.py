@@ -33,7 +33,7 @@ class Goal:
 
 
 def split(module: Module, goal: Goal, statistics: Statistics, device: Device) -> Plan:
-    if goal.engine != "jax" and not goal.learning:  # a dense array is closed sooner by squaring it
+    if goal.engine != "jax" and not (goal.learning and module.params):  # a dense array is closed sooner by squaring it
         module = linearised(module)
     module = restricted(module, goal.targets, statistics)
     plan = Plan(module, goal, statistics, device)

@@ -35,11 +35,27 @@ _BYTES_PER_FETCHED_CELL = 40
 
 
 class MatrixEngine:
-    def __init__(self, sql: SqlEngine, found: dict[str, Found], settings: Settings, device: Device) -> None:
-        self._sql, self._found, self._settings = sql, found, settings
-        self._signatures, self._resources = sql.module.signatures, Resources(device.memory, device.threads)
+    """For one state of the data. It keeps what it finds, since several queries may need the same recursion."""
 
-    def run(self, step: Step) -> None:
+    def __init__(self, settings: Settings, device: Device) -> None:
+        self._settings, self._resources = settings, Resources(device.memory, device.threads)
+        self._known: dict[object, dict[str, Found]] = {}
+
+    def run(self, step: Step, sql: SqlEngine, earlier: Mapping[str, Found]) -> dict[str, Found]:
+        graph = dependencies(sql.module.definitions)
+        read = {*step.reads, *(name for needed in postorder(graph, step.reads) for name in graph[needed])}
+        key = step.definitions, step.seeds, frozenset(sql.module.entries[name] for name in read)
+        if key not in self._known:
+            self._known[key] = _MatrixStep(sql, earlier, self._settings, self._resources).run(step)
+        return self._known[key]
+
+
+class _MatrixStep:
+    def __init__(self, sql: SqlEngine, found: Mapping[str, Found], settings: Settings, resources: Resources) -> None:
+        self._sql, self._found, self._settings, self._resources = sql, found, settings, resources
+        self._signatures = sql.module.signatures
+
+    def run(self, step: Step) -> dict[str, Found]:
         first = step.definitions[0]
         times = np.add if times_of(step) == "+" else np.maximum
         algebra = Bits(self._resources) if first.op is OR else Least(self._resources, times)
@@ -57,7 +73,7 @@ class MatrixEngine:
         found = {name: Found(matrix, axes[name], self._signatures[name], sign) for name, matrix in matrices.items()}
         for result in found.values():
             result.check_exact()
-        self._found |= found
+        return found
 
     def _inputs(self, step: Step, algebra: Algebra, sign: int) -> tuple[dict[Column, Numbering], dict[str, Matrix]]:
         classes = key_classes(step, self._signatures)

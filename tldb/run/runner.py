@@ -22,6 +22,7 @@ from tldb.sql.engine import SqlEngine
 
 if TYPE_CHECKING:
     from tldb.run.found import Found
+    from tldb.run.matrices import MatrixEngine
     from tldb.run.tensors import TensorEngine
     from tldb.tensor.grounded import Block, GroundStep
 
@@ -32,7 +33,11 @@ _MOST_SORTED_ROWS = 1_000_000
 class Run:
     """Computes what does not depend on a parameter that is being learned, and grounds what does."""
 
-    def __init__(self, plan: Plan, session: Session, settings: Settings, measuring: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, session: Session, settings: Settings, measuring: bool = False, earlier: Run | None = None
+    ) -> None:
+        """`earlier` is a run on the same data, whose matrix steps need not be repeated."""
+        self._matrices: MatrixEngine | None = earlier._matrices if earlier else None
         self.plan, self.module, self._settings, self._measuring = plan, plan.work.module, settings, measuring
         readers = Counter(name for step in plan.steps for name in step.reads)
         self.sql = SqlEngine(self.module, settings, session, [name for name, count in readers.items() if count > 1])
@@ -56,11 +61,14 @@ class Run:
 
     def rows(self, name: str, columns: tuple[str, ...]) -> pa.Table:
         """The keys and then any value. A relation without keys has one column, of no meaning."""
-        if name not in self.sql and (signature := self.module.signatures[name]).keys:
+        if (name in self.found or name not in self.sql) and (signature := self.module.signatures[name]).keys:
             rows = self.found[name].rows() if name in self.found else self.held[name].rows(signature)
             return rows.rename_columns(columns)
         self.to_sql(name)
         return self.sql.arrow(self.sql.answer(name, columns), [name])
+
+    def is_sorted(self, name: str) -> bool:
+        return name in self.found and self.found[name].is_sorted
 
     def count(self, name: str) -> int:
         if name in self.found:
@@ -72,12 +80,13 @@ class Run:
 
     def write(self, name: str, columns: tuple[str, ...], file: Path, format_: str) -> int:
         """Write an answer, sorted unless that would take long. Gives its number of rows."""
+        in_order = name not in self.sql and self.is_sorted(name) and not self.plan.is_joined(name)
         self.to_sql(name)
         self.sql.store([name])
         count, query = self.count_answer(name, columns), self.sql.answer(name, columns)
         if not columns:
             query = trees.select([trees.named(trees.literal(bool(count)), "value")])
-        query = trees.ordered(query, len(columns) if count <= _MOST_SORTED_ROWS else 0)
+        query = trees.ordered(query, len(columns) if count <= _MOST_SORTED_ROWS and not in_order else 0)
         self.sql.session.fetch(copy_statement(query, file, format_), "cannot write the answer")
         return count
 
@@ -123,7 +132,8 @@ class Run:
             if name not in self.found or any(name in definition.reads for definition in step.seeds):
                 self.to_sql(name)
         try:
-            MatrixEngine(self.sql, self.found, self._settings, self.plan.device).run(step)
+            self._matrices = self._matrices or MatrixEngine(self._settings, self.plan.device)
+            self.found |= self._matrices.run(step, self.sql, self.found)
             return None
         except Unfit as unfit:
             reason = str(unfit)

@@ -1,0 +1,99 @@
+"""A recursion that carries its answers back to what is asked for is better walked from there.
+
+For `Path(1, z)`, the rule `Path(x, z) :- edge(x, y), Path(y, z)` needs the paths from every node that 1 reaches. But
+`z` only rides along, so it is enough to know those nodes:
+
+    Via(c, c) :- Wanted(c)
+    Via(c, y) :- Via(c, x), edge(x, y)
+    Path(c, z) :- Via(c, x), edge(x, z)      # and so for every rule that is not recursive
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tldb.ir.expr import (
+    ZERO,
+    Atom,
+    Const,
+    Expr,
+    Read,
+    Var,
+    Window,
+    accesses,
+    as_vars,
+    joined,
+    keys_of,
+    operands,
+    variables,
+    walk,
+)
+from tldb.ir.module import Clause, Definition, Signature, distinct_names
+from tldb.ir.semiring import OR
+from tldb.ir.typing import Typing
+
+
+def walked(
+    definition: Definition, bound: Sequence[int], wanted: str, signatures: Mapping[str, Signature]
+) -> list[Definition] | None:
+    """`Via` and the new definition, if its `bound` columns move and all the others ride along."""
+    name, value = definition.name, signatures[definition.name].value
+    steps = [clause for clause in definition.clauses if name in clause.reads]
+    if not definition.op.idempotent or len(bound) == definition.arity or (value and not value.numeric):
+        return None
+    if not all(_only_carries(clause, name, bound, signatures) for clause in steps):
+        return None
+    if any(isinstance(node, Window) for clause in definition.clauses for node in walk(*clause.parts)):
+        return None
+    if all(_own_atom(clause, name).args == clause.head for clause in steps):
+        return None
+    taken = [variable for clause in definition.clauses for variable in clause.variables]
+    via, origin = f"{name}.via", as_vars(distinct_names(["start"] * len(bound), taken))
+
+    def continued(clause: Clause, head: Sequence[Expr], dropped: Atom | None = None) -> Clause:
+        reached = Atom(via, (*origin, *(clause.head[k] for k in bound)))
+        total = None
+        if clause.value is not None:
+            terms = [term for term in operands(clause.value, "+") if not isinstance(term, Read) or term.atom != dropped]
+            total = joined("+", [Read(via, reached.args), *terms], ZERO)
+        return Clause(tuple(head), total, (reached, *(part for part in clause.body if part != dropped)), clause.span)
+
+    start = Clause((*origin, *origin), None if definition.op is OR else ZERO, (Atom(wanted, origin),), definition.span)
+    moves = [continued(c, (*origin, *((own := _own_atom(c, name)).args[k] for k in bound)), own) for c in steps]
+    ends = [
+        continued(clause, [origin[bound.index(k)] if k in bound else arg for k, arg in enumerate(clause.head)])
+        for clause in definition.clauses
+        if clause not in steps
+    ]
+    return [replace(definition, name=via, clauses=(start, *moves)), definition.with_clauses(ends)] if ends else None
+
+
+def _own_atom(clause: Clause, name: str) -> Atom:
+    return next(atom for atom in clause.atoms if atom.name == name)
+
+
+def _only_carries(clause: Clause, name: str, bound: Sequence[int], signatures: Mapping[str, Signature]) -> bool:
+    own = [atom for atom in clause.atoms if atom.name == name]
+    if len(own) != 1:
+        return False
+    (atom,), terms = own, operands(clause.value, "+") if clause.value else ()
+    reads = [term for term in terms if isinstance(term, Read) and term.atom == atom]
+    rest = [*(part for part in clause.body if part != atom), *(term for term in terms if term not in reads)]
+    if len(reads) != len(terms[:1]) or any(access.name == name for access in accesses(*rest)):
+        return False
+    moving = [args[k] for args in (clause.head, atom.args) for k in bound]
+    riding = [arg for k, arg in enumerate(clause.head) if k not in bound]
+    if riding != [arg for k, arg in enumerate(atom.args) if k not in bound]:
+        return False
+    if len(keys_of(Atom(name, tuple(riding)))) < len(riding) or set(variables(*riding)) & set(
+        variables(*rest, *moving)
+    ):
+        return False
+    joins = set(keys_of(*(other for other in clause.atoms if other != atom)))
+    known = joins | (set(variables(*moving[: len(bound)])) - atom.strict)
+    typing, keys = Typing(clause, signatures), signatures[name].keys
+    return all(
+        (isinstance(arg, Const) or (isinstance(arg, Var) and arg.name in known)) and typing.of(arg).kind == keys[k].kind
+        for k, arg in ((k, atom.args[k]) for k in bound)
+    )

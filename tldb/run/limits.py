@@ -1,0 +1,61 @@
+"""Holds a call to the memory and the threads that it was given."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from tldb.data.duck import DatabaseError
+from tldb.data.session import Session
+from tldb.plan.costs import Device
+from tldb.plan.rates import RATES
+from tldb.settings import Settings
+from tldb.sql import trees
+
+_PYTHON_BYTES = 150e6  # the interpreter and its libraries
+_DUCKDB_SHARE = 0.35  # of the rest. It can spill, and overshoots its limit a little
+_ARRAY_SHARE = 0.55
+# DuckDB's limits hold for a whole database, so calls that set them take turns.
+_SETTING = threading.RLock()
+
+
+@contextmanager
+def limited(session: Session, settings: Settings) -> Iterator[None]:
+    wanted = {"threads": settings.threads}
+    if settings.memory_bytes:
+        wanted["memory_limit"] = f"{_DUCKDB_SHARE * (settings.memory_bytes - _PYTHON_BYTES):.0f}B"  # type: ignore[assignment]
+    with ExitStack() as stack:
+        for name, value in wanted.items():
+            if value:
+                stack.enter_context(_SETTING)
+                stack.callback(_restore, session, name, _setting(session, name))
+                _set(session, name, value)
+        yield
+
+
+def device_of(session: Session, settings: Settings) -> Device:
+    """What arrays may use. DuckDB has its own data to keep meanwhile."""
+    given, threads = settings.memory_bytes, int(_setting(session, "threads"))
+    memory = _ARRAY_SHARE * (given - _PYTHON_BYTES) if given else session.memory / 2
+    if (jax := sys.modules.get("jax")) is None:
+        return Device(memory, RATES.jax_start_up, threads)
+    on_device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", memory)
+    return Device(min(memory, on_device), 0, threads)
+
+
+def _setting(session: Session, name: str) -> str | int:
+    return session.fetch(f"SELECT current_setting('{name}')")[0][0]
+
+
+def _set(session: Session, name: str, value: str | int) -> None:
+    session.fetch(f"SET {name} = {trees.render(trees.literal(value))}", f"cannot set {name}")
+
+
+def _restore(session: Session, name: str, value: str | int) -> None:
+    """DuckDB reports its memory limit rounded, so a default is better reset than set."""
+    with suppress(DatabaseError):  # a failed transaction of the user's refuses every statement
+        session.fetch(f"RESET {name}")
+        if _setting(session, name) != value:
+            _set(session, name, value)
