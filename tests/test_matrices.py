@@ -56,7 +56,8 @@ KEYS = {
 }
 FORMS = {
     "by cost": {},
-    "searched": {"matrix_round": 1e9},
+    "searched": {"matrix_round": 1e9, "swept_word": 1},
+    "swept": {"matrix_round": 1e9, "swept_word": 0, "graph_edge": 1},
     "lists": {"packed_product": 1e9},
     "blocks": {"packed_product": 0, "match": 1},
     "transposed": {"packed_product": 0, "match": 1, "transposed_word": 0},

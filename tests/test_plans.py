@@ -109,7 +109,7 @@ def test_the_exported_statement_gives_the_same_answer(query):
 
 def test_other_dialects_get_standard_recursion_or_a_refusal():
     program = tldb.Program(
-        "P(x, y) :- e(x, y). P(x, z) :- P(x, y), e(y, z). Q(x, y) :- e(x, y). Q(x, z) :- Q(x, y), Q(y, z)"
+        "P(x, y) :- e(x, y). P(x, z) :- P(x, y), e(y, z). Q(x, y) :- e(x, y). Q(x, z) :- Q(x, y), Q(y, z), x != z"
     )
     db = {"e": {"a": [1], "b": [2]}}
     assert sqlglot.parse_one(program.sql("P", db, dialect="postgres"), dialect="postgres").find(sqlglot.exp.Union)

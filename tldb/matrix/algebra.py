@@ -145,7 +145,7 @@ class Least(Algebra):
 
     def __init__(self, resources: Resources, times: np.ufunc) -> None:
         super().__init__(resources)
-        self.times, self._neutral = times, 0.0 if times is np.add else -np.inf
+        self.times, self.neutral = times, 0.0 if times is np.add else -np.inf
 
     def _blank(self, shape: tuple[int, int]) -> np.ndarray:
         return np.full(shape, np.inf)
@@ -162,7 +162,7 @@ class Least(Algebra):
         return values != np.inf, values
 
     def improve(self, block: np.ndarray, cells: np.ndarray, values: Values) -> np.ndarray:
-        values = np.full(len(cells), self._neutral) if values is None else values
+        values = np.full(len(cells), self.neutral) if values is None else values
         better = (values < block.take(cells)).nonzero()[0]
         block.reshape(-1)[cells.take(better)] = values.take(better)
         return better

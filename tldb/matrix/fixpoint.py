@@ -10,13 +10,14 @@ from tldb.matrix.algebra import Algebra, Least
 from tldb.matrix.growing import Growing
 from tldb.matrix.packed import Matrix, Pile, union
 from tldb.matrix.rules import Rule
+from tldb.matrix.shortcuts import Search, Sweep
 from tldb.matrix.sparse import Shape, Sparse
-from tldb.matrix.walks import Walk
 from tldb.plan.rates import RATES
 from tldb.plan.recursion import MOST_IMPROVEMENTS
 
 _WHOLE_SHARE = 0.8  # where so much is new, one product of whole relations replaces one for each new part
 _MOST_UNREAD = 2**23  # bytes; a longer list is no cheaper to read at once, and dear to keep sorted
+_PATIENCE = 0.5
 _SPARE_ROUNDS = 1000  # rounding errors may go round a cycle of length 0 a few times
 
 
@@ -38,10 +39,13 @@ class Fixpoint:
         self._rules = {definition.name: list(map(Rule, definition.clauses)) for definition in definitions}
         self._members = {name: Growing(algebra, shapes[name]) for name in self._rules}
         self._inputs = {name: [matrix] if len(matrix) else [] for name, matrix in inputs.items()}
-        self._walks = {d.name: Walk(d, shapes[d.name], algebra) for d in definitions}
+        self._shortcuts = {
+            d.name: (Search(d, shapes[d.name], algebra), Sweep(d, shapes[d.name], algebra)) for d in definitions
+        }
         self._most_rounds = most_rounds if isinstance(algebra, Least) else None
         self._readers = {name: [d.name for d in definitions if name in d.reads] for name in self._rules}
-        self._unread: dict[str, dict[str, Pile]] = {name: defaultdict(Pile) for name in self._rules}
+        # By reader and by what it reads: the elements that it has yet to see. None stands for all of them.
+        self._unread: dict[str, dict[str, Pile | None]] = {name: defaultdict(Pile) for name in self._rules}
 
     def run(self) -> dict[str, Matrix]:
         for name, rules in self._rules.items():
@@ -55,23 +59,47 @@ class Fixpoint:
         return {name: member.contents() for name, member in self._members.items()}
 
     def _settle(self, name: str) -> None:
-        rounds, unread, others = 0, self._unread[name], [other for other in self._readers[name] if other != name]
-        member, before = self._members[name], self._members[name].changes
+        unread, others = self._unread[name], [other for other in self._readers[name] if other != name]
+        member, rounds, started = self._members[name], 0, self._members[name].changes
+        since, next_look = 0, 0.0  # the round after the last shortcut, and when to consider the next
         while unread:
             self._check(rounds := rounds + 1)
-            if rounds.bit_count() == 1 and name in unread:
-                # How long the rounds will go on is unknown, so they may cost as much as a search before it takes over.
-                spent = RATES.matrix_round * rounds + RATES.match * (member.changes - before)
-                if 2 * spent > self._walks[name].seconds(self._parts):
-                    self._add(name, self._walks[name].reached(union(unread[name].parts).sparse(), self._parts))
+            spent = RATES.matrix_round * (rounds - since) + RATES.found * (member.changes - started)
+            if name in unread and spent > next_look:
+                next_look = 1.3 * spent
+                if self._took_shortcut(name, spent):
+                    since, next_look, started = rounds, 0, member.changes
+                    continue
             self._round(name, [name] if name in unread and rounds > 1 else list(unread))
             for reader in others:
                 waiting = self._unread[reader].get(name)
                 if waiting and sum(part.nbytes for part in waiting.parts if isinstance(part, Sparse)) > _MOST_UNREAD:
                     self._round(reader, [name])
 
+    def _took_shortcut(self, name: str, spent: float) -> bool:
+        """How long the rounds will go on is unknown, so a shortcut is taken once they have cost a part of its price."""
+        member, (search, sweep) = self._members[name], self._shortcuts[name]
+        searching, sweeping = search.seconds(self._parts), sweep.seconds(member, self._parts)
+        if spent < _PATIENCE * min(searching, sweeping):
+            return False
+        if searching <= sweeping:
+            found = search.reached(self._news(name, self._unread[name][name]).sparse(), self._parts)
+            self._add(name, found)
+            if found is None:
+                return False
+        elif sweep.close(member, self._parts):
+            for reader in self._readers[name]:
+                self._unread[reader][name] = None
+        else:
+            return False
+        del self._unread[name][name]
+        return True
+
+    def _news(self, name: str, unread: Pile | None) -> Matrix:
+        return self._members[name].contents() if unread is None else union(unread.parts)
+
     def _round(self, name: str, reads: Sequence[str]) -> None:
-        news = {read: union(self._unread[name].pop(read).parts) for read in reads}
+        news = {read: self._news(read, self._unread[name].pop(read)) for read in reads}
         for rule in self._rules[name]:
             atoms = [atom for atom in rule.atoms if atom.relation in news]
             shares = (len(news[atom.relation]) / self._members[atom.relation].changes for atom in atoms)
@@ -89,7 +117,8 @@ class Fixpoint:
     def _add(self, name: str, found: Matrix | None) -> None:
         if found is not None and len(new := self._members[name].absorb(found)):
             for reader in self._readers[name]:
-                self._unread[reader][name].add(new)
+                if (unread := self._unread[reader][name]) is not None:
+                    unread.add(new)
 
     def _parts(self, name: str) -> Sequence[Matrix]:
         return self._inputs[name] if name in self._inputs else self._members[name].parts()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from tldb.matrix.sparse import Shape, Sparse, weights_for
 
 # A dense array is quicker to look things up in than a hash table, so it is worth some bytes more.
 _FREE_BYTES, _BYTES_PER_ELEMENT = 2**20, 400
-_SPARE_BYTES, _LARGE_BYTES_PER_ELEMENT = 2**28, 24
+_SPARE_BYTES, _MOST_BYTES_PER_ELEMENT = 2**28, 24
 _OPERAND_RATIO = 8  # each part of an operand costs a product of its own
 
 
@@ -67,7 +69,7 @@ class Growing:
         if self._whole is not None and len(new):
             self._recent.add(new)
             if len(self._whole) < _OPERAND_RATIO * sum(map(len, self._recent.parts)):
-                self._whole, self._recent = None, Pile(_OPERAND_RATIO)
+                self._forget_parts()
         return new
 
     def parts(self) -> list[Matrix]:
@@ -83,28 +85,45 @@ class Growing:
     def contents(self) -> Matrix:
         return self._seen.contents()
 
+    def may_be_dense(self, axis: int, more: int = 0) -> bool:
+        """Whether the memory for that can be spared, if so many more elements come."""
+        if isinstance(self._seen, Dense) and self._seen.axis == axis:
+            return True
+        size, count = self._dense_bytes(axis), self.changes + more
+        return size <= min(_SPARE_BYTES + _MOST_BYTES_PER_ELEMENT * count, self._algebra.resources.free / 2)
+
+    @contextmanager
+    def rows(self, axis: int) -> Iterator[np.ndarray]:
+        """The dense array, to add to."""
+        self._settled, dense = True, self._dense(axis)
+        before = len(dense.contents())
+        yield dense.contents().block
+        self.changes += len(dense.contents()) - before
+        self._forget_parts()
+
     def _reshape(self, found: Matrix) -> None:
-        """Turn dense once that pays, with the rows as products give them."""
-        if self._settled or not self._shape:
+        """Turn dense once that pays, with the rows as the first packed product gives them."""
+        dense = isinstance(self._seen, Dense)
+        if self._settled or not self._shape or (dense and isinstance(found, Sparse)):
             return
-        old, axis = self._seen, found.axis if isinstance(found, Packed) else len(self._shape) - 1
-        if isinstance(old, Dense):
+        axis = found.axis if isinstance(found, Packed) else len(self._shape) - 1
+        pays = dense or self._dense_bytes(axis) <= _FREE_BYTES + _BYTES_PER_ELEMENT * (self.changes + len(found))
+        if pays and self.may_be_dense(axis, len(found)):
             self._settled = isinstance(found, Packed)
-            if not self._settled or axis == old.axis:
-                return
-        else:
-            count, size = len(old) + len(found), self._dense_bytes(axis)
-            worth = min(_FREE_BYTES + _BYTES_PER_ELEMENT * count, _SPARE_BYTES + _LARGE_BYTES_PER_ELEMENT * count)
-            if size > min(worth, self._algebra.resources.free / 2):
-                return
-            self._settled = isinstance(found, Packed)
-        contents = old.contents()
-        contents = contents.tidied() if isinstance(contents, Packed) else contents
-        del old
+            self._dense(axis)
+
+    def _dense(self, axis: int) -> Dense:
+        if not isinstance(self._seen, Dense) or self._seen.axis != axis:
+            contents = self.contents()
+            contents = contents.tidied() if isinstance(contents, Packed) else contents
+            self._forget_parts()
+            self._seen = Hashed(self._algebra, self._shape)  # frees the old one first
+            self._seen = Dense(self._algebra, self._shape, axis)
+            self._seen.absorb(contents)
+        return self._seen
+
+    def _forget_parts(self) -> None:
         self._whole, self._recent = None, Pile(_OPERAND_RATIO)
-        self._seen = Hashed(self._algebra, self._shape)  # frees the old one first
-        self._seen = Dense(self._algebra, self._shape, axis)
-        self._seen.absorb(contents)
 
     def _dense_bytes(self, axis: int) -> int:
         return 8 * math.prod(without(self._shape, axis)) * self._algebra.words(self._shape[axis])

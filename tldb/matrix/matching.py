@@ -77,9 +77,8 @@ class Matching:
 
         def matches(piece: tuple[_Probed, slice]) -> Sparse:
             (probes, starts, lengths, ends), some = piece
-            probes, lengths, ends = probes.taken(some), lengths[some], ends[some]
-            positions = (starts[some] + lengths - ends).repeat(lengths)
-            positions += np.arange(ends[-1] - len(positions), ends[-1])
+            probes, lengths = probes.taken(some), lengths[some]
+            positions = spans(starts[some], lengths, ends[some])
             codes = probes.coded(placed.left).repeat(lengths)
             codes += other.take(positions)
             values: Values = None if probes.values is None else probes.values.repeat(lengths)
@@ -108,6 +107,17 @@ class _Probed(NamedTuple):
     starts: np.ndarray  # of each one's matches, in the index
     lengths: np.ndarray
     ends: np.ndarray  # the running total of the lengths
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """All the numbers in some ranges. `ends` is a running total of the lengths, from any start.
+
+    >>> spans(np.array([5, 0]), np.array([2, 3]), np.array([2, 5]))
+    array([5, 6, 0, 1, 2])
+    """
+    numbers = (starts + lengths - ends).repeat(lengths)
+    numbers += np.arange(ends[-1] - len(numbers), ends[-1])
+    return numbers
 
 
 def _is_better_scanned(matrix: Sparse, columns: Shape, probes: int) -> bool:

@@ -218,11 +218,7 @@ def combined(shape: Shape, axis: int, pairs: Sparse, block: np.ndarray) -> Packe
             result[targets[some]] = reduce(algebra.plus, (gathered((part, some)) for part in slices(length, tile)))
 
     tasks = list(_tasks(lengths, block.shape[1]))
-    if len(keys) * block.shape[1] > 2 * _TASK_WORDS:
-        algebra.resources.map(combine, tasks)
-    else:
-        for task in tasks:
-            combine(task)
+    algebra.resources.map(combine, tasks, least=2 if len(keys) * block.shape[1] > 2 * _TASK_WORDS else len(tasks) + 1)
     product = Packed(shape, axis, Sparse(algebra, pairs.shape[:-1], keys.take(starts)), result)
     product.is_spare = True
     return product

@@ -38,9 +38,9 @@ class Resources:
             weakref.finalize(array, self._held.pop, id(array))
         return array
 
-    def map(self, work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
-        """NumPy releases the interpreter's lock, so tasks on large arrays run side by side."""
-        if len(tasks) < 3 or self._threads < 2:
+    def map(self, work: Callable[[T], R], tasks: Sequence[T], least: int = 3) -> list[R]:
+        """NumPy releases the interpreter's lock, so tasks run side by side where they are at `least` so many."""
+        if len(tasks) < least or self._threads < 2:
             return list(map(work, tasks))
         from concurrent.futures import ThreadPoolExecutor
 

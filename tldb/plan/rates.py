@@ -14,7 +14,9 @@ class Rates:
     jax_start_up: float
     scipy_start_up: float
     matrix_round: float
-    walked_edge: float
+    graph_edge: float
+    swept_word: float
+    found: float  # a new element, with all the work of its round
     match: float  # of two sparse matrices, until it is known whether it is new
     listed: float  # an element that is taken out of a block, or put into one
     packed_product: float
