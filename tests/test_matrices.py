@@ -11,7 +11,7 @@ import tldb
 from tests import random_programs
 from tests.naive.checks import assert_same_rows, model_of
 from tests.test_random import seeds
-from tldb.matrix import growing, hashed, matching, packed
+from tldb.matrix import growing, hashed, matching, packed, products
 from tldb.plan.rates import RATES
 
 BASE = "R(x, y) :- e(x, y, _, _)\n"
@@ -75,6 +75,7 @@ def hold_as(form, rng, monkeypatch):
         for module, limit in [(packed, "_TILE_WORDS"), (packed, "_TASK_WORDS"), (packed, "_PIECE_ELEMENTS")]:
             monkeypatch.setattr(module, limit, 256)
         monkeypatch.setattr(matching, "_PIECE_MATCHES", 1000)
+        monkeypatch.setattr(products, "_SKEWED_WORDS", 0)
         monkeypatch.setattr(hashed, "_PIECE", 1000)
 
 

@@ -42,6 +42,7 @@ class Fixpoint:
         self._shortcuts = {
             d.name: (Search(d, shapes[d.name], algebra), Sweep(d, shapes[d.name], algebra)) for d in definitions
         }
+        self._resources = algebra.resources
         self._most_rounds = most_rounds if isinstance(algebra, Least) else None
         self._readers = {name: [d.name for d in definitions if name in d.reads] for name in self._rules}
         # By reader and by what it reads: the elements that it has yet to see. None stands for all of them.
@@ -60,15 +61,15 @@ class Fixpoint:
 
     def _settle(self, name: str) -> None:
         unread, others = self._unread[name], [other for other in self._readers[name] if other != name]
-        member, rounds, started = self._members[name], 0, self._members[name].changes
-        since, next_look = 0, 0.0  # the round after the last shortcut, and when to consider the next
+        resources, rounds = self._resources, 0
+        started, next_look = resources.spent, 0.0
         while unread:
             self._check(rounds := rounds + 1)
-            spent = RATES.matrix_round * (rounds - since) + RATES.found * (member.changes - started)
-            if name in unread and spent > next_look:
+            resources.spent += RATES.matrix_round
+            if name in unread and (spent := resources.spent - started) > next_look:
                 next_look = 1.3 * spent
                 if self._took_shortcut(name, spent):
-                    since, next_look, started = rounds, 0, member.changes
+                    started, next_look = resources.spent, 0
                     continue
             self._round(name, [name] if name in unread and rounds > 1 else list(unread))
             for reader in others:
@@ -84,9 +85,9 @@ class Fixpoint:
             return False
         if searching <= sweeping:
             found = search.reached(self._news(name, self._unread[name][name]).sparse(), self._parts)
-            self._add(name, found)
             if found is None:
                 return False
+            self._add(name, [found])
         elif sweep.close(member, self._parts):
             for reader in self._readers[name]:
                 self._unread[reader][name] = None
@@ -114,11 +115,12 @@ class Fixpoint:
         for part in list(self._parts(first.relation)):
             self._add(name, rule.apply(first, part, self._parts))
 
-    def _add(self, name: str, found: Matrix | None) -> None:
-        if found is not None and len(new := self._members[name].absorb(found)):
-            for reader in self._readers[name]:
-                if (unread := self._unread[reader][name]) is not None:
-                    unread.add(new)
+    def _add(self, name: str, found: list[Matrix]) -> None:
+        while found:
+            if len(new := self._members[name].absorb(found.pop())):
+                for unread in (self._unread[reader][name] for reader in self._readers[name]):
+                    if unread is not None:
+                        unread.add(new)
 
     def _parts(self, name: str) -> Sequence[Matrix]:
         return self._inputs[name] if name in self._inputs else self._members[name].parts()

@@ -14,8 +14,8 @@ from tldb.matrix.packed import Matrix, Packed, Pile, packed, without
 from tldb.matrix.sparse import Shape, Sparse, weights_for
 
 # A dense array is quicker to look things up in than a hash table, so it is worth some bytes more.
-_FREE_BYTES, _BYTES_PER_ELEMENT = 2**20, 400
-_SPARE_BYTES, _MOST_BYTES_PER_ELEMENT = 2**28, 24
+_FREE_BYTES, _BYTES_PER_ELEMENT = 2**20, 100
+_SPARE_BYTES, _MOST_BYTES_PER_ELEMENT = 2**27, 24
 _OPERAND_RATIO = 8  # each part of an operand costs a product of its own
 
 
@@ -85,12 +85,16 @@ class Growing:
     def contents(self) -> Matrix:
         return self._seen.contents()
 
-    def may_be_dense(self, axis: int, more: int = 0) -> bool:
-        """Whether the memory for that can be spared, if so many more elements come."""
-        if isinstance(self._seen, Dense) and self._seen.axis == axis:
-            return True
-        size, count = self._dense_bytes(axis), self.changes + more
-        return size <= min(_SPARE_BYTES + _MOST_BYTES_PER_ELEMENT * count, self._algebra.resources.free / 2)
+    def can_be_dense(self, axis: int) -> bool:
+        return self._is_dense(axis) or self._dense_bytes(axis) <= self._algebra.resources.free / 2
+
+    def deserves_dense(self, axis: int, more: int = 0) -> bool:
+        """Whether that would take memory in proportion to its elements, if so many more come."""
+        modest = self._dense_bytes(axis) <= _SPARE_BYTES + _MOST_BYTES_PER_ELEMENT * (self.changes + more)
+        return self._is_dense(axis) or (modest and self.can_be_dense(axis))
+
+    def _is_dense(self, axis: int) -> bool:
+        return isinstance(self._seen, Dense) and self._seen.axis == axis
 
     @contextmanager
     def rows(self, axis: int) -> Iterator[np.ndarray]:
@@ -108,7 +112,7 @@ class Growing:
             return
         axis = found.axis if isinstance(found, Packed) else len(self._shape) - 1
         pays = dense or self._dense_bytes(axis) <= _FREE_BYTES + _BYTES_PER_ELEMENT * (self.changes + len(found))
-        if pays and self.may_be_dense(axis, len(found)):
+        if pays and self.deserves_dense(axis, len(found)):
             self._settled = isinstance(found, Packed)
             self._dense(axis)
 

@@ -167,7 +167,7 @@ def packed_rows(matrix: Matrix, axis: int) -> int:
 
 def _scattering_seconds(matrix: Matrix, axis: int) -> float:
     words = packed_rows(matrix, axis) * matrix.algebra.words(matrix.shape[axis])
-    return listing_seconds(matrix) + RATES.listed * len(matrix) + RATES.gathered_word * words
+    return listing_seconds(matrix) + RATES.listed * len(matrix) + RATES.result_word * words / 2
 
 
 def _transposing_seconds(matrix: Matrix) -> float:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from tldb.matrix.matching import Matching, Names
 from tldb.matrix.packed import (
     Matrix,
@@ -18,10 +20,11 @@ from tldb.matrix.packed import (
     packing_seconds,
     without,
 )
-from tldb.matrix.sparse import Sparse
+from tldb.matrix.sparse import Sparse, picked, weights_for
 from tldb.plan.rates import RATES
 
 _ROW = "#row"
+_SKEWED_WORDS = 2**21
 
 
 class Operand(NamedTuple):
@@ -36,7 +39,7 @@ class Operand(NamedTuple):
 
 class Way(NamedTuple):
     seconds: float
-    take: Callable[[], Matrix]
+    take: Callable[[], list[Matrix]]  # gives the result in parts
 
 
 def cheapest_way(left: Operand, right: Operand, names: Names) -> Way:
@@ -45,7 +48,7 @@ def cheapest_way(left: Operand, right: Operand, names: Names) -> Way:
     if isinstance(a, Sparse) and isinstance(b, Sparse):
         matching = Matching(a, left.names, b, right.names)
         count: float = matching.count
-        listed = Way(RATES.match * count, partial(matching.result, names))
+        listed = Way(RATES.match * count, lambda: [matching.result(names)])
         if listed.seconds <= RATES.packed_product:
             return listed
     sizes = dict(zip((*left.names, *right.names), (*a.shape, *b.shape)))
@@ -53,7 +56,7 @@ def cheapest_way(left: Operand, right: Operand, names: Names) -> Way:
         shared = math.prod(sizes[name] for name in left.names if name in right.names)
         count = len(a) * len(b) / max(_keys(side, other, shared) for side, other in ((left, right), (right, left)))
         seconds = listing_seconds(a) + listing_seconds(b) + RATES.match * count
-        listed = Way(seconds, lambda: Matching(a.sparse(), left.names, b.sparse(), right.names).result(names))
+        listed = Way(seconds, lambda: [Matching(a.sparse(), left.names, b.sparse(), right.names).result(names)])
     ways = [listed, *_reduced_first(left, right, names, count)]
     for rows, picker in ((left, right), (right, left)):
         for axis, name in enumerate(rows.names):
@@ -70,11 +73,11 @@ def _reduced_first(left: Operand, right: Operand, names: Names, matches: float) 
         # Earlier scans count too, so that converting the block wins once it would have paid.
         scans = block.derived.get("scans", 0) + 1
 
-        def take() -> Matrix:
+        def take() -> list[Matrix]:
             block.derived["scans"] = scans
             keys = Sparse(other.algebra, other.shape, other.codes).projected((left.names.index(name),))
             reduced = block.listed(only=packed(keys, 0).block)
-            return cheapest_way(left, Operand(right.names, reduced), names).take() if len(reduced) else reduced
+            return cheapest_way(left, Operand(right.names, reduced), names).take() if len(reduced) else []
 
         scanning = 2 * scans * RATES.gathered_word * block.block.size
         yield Way(RATES.packed_product + scanning + (RATES.listed + RATES.match) * matches, take)
@@ -100,11 +103,29 @@ def _packed_seconds(rows: Operand, axis: int, picker: Operand, matches: float, r
     return RATES.packed_product + converting + picking + made * words * RATES.result_word
 
 
-def _packed_product(rows: Operand, axis: int, picker: Operand, names: Names, index_picker: bool) -> Matrix:
+def _packed_product(rows: Operand, axis: int, picker: Operand, names: Names, index_picker: bool) -> list[Matrix]:
     """Each element of the picker adds the rows that it matches to a row of the result."""
+    if isinstance(rows.matrix, Sparse) and (halves := _heavy_and_light(rows.matrix, axis)):
+        operands = ([Operand(rows.names, half), picker][:: 1 if index_picker else -1] for half in halves)
+        return [part for left, right in operands for part in cheapest_way(left, right, names).take()]
     block, place = packed(rows.matrix, axis), names.index(rows.names[axis])
     sides = [(picker.matrix.sparse(), picker.names), (block.keys.numbered, (*without(rows.names, axis), _ROW))]
     probe, indexed = sides[::-1] if index_picker else sides
     pairs = Matching(*probe, *indexed).result((*without(names, place), _ROW))
     shape = (*pairs.shape[:place], block.shape[axis], *pairs.shape[place:-1])
-    return combined(shape, place, pairs, block.block)
+    return [combined(shape, place, pairs, block.block)] if len(pairs) else []
+
+
+def _heavy_and_light(matrix: Sparse, axis: int) -> tuple[Sparse, ...]:
+    """Where a large block would have a few full rows and many nearly empty ones, the two kinds apart."""
+    words, others = matrix.algebra.words(matrix.shape[axis]), without(tuple(range(len(matrix.shape))), axis)
+    small = words * packed_rows(matrix, axis) < _SKEWED_WORDS or math.prod(picked(matrix.shape, others)) > 8 * len(
+        matrix
+    )
+    if not small and axis not in matrix.derived and ("halves", axis) not in matrix.derived:
+        keys = matrix.coded(weights_for(others, matrix.shape))
+        counts = np.bincount(keys)
+        full = counts * RATES.match >= words * RATES.result_word / 2
+        heavy, skewed = full.take(keys), 0 < 2 * np.count_nonzero(full) < np.count_nonzero(counts)
+        matrix.derived["halves", axis] = tuple(matrix.taken(half.nonzero()[0]) for half in (heavy, ~heavy) if skewed)
+    return matrix.derived.get(("halves", axis), ())

@@ -21,6 +21,7 @@ class Resources:
     def __init__(self, memory: float, threads: int) -> None:
         self._memory, self._threads = memory, threads
         self._held: dict[int, int] = {}
+        self.spent = 0.0  # seconds, by the estimates
 
     @property
     def free(self) -> float:

@@ -47,20 +47,18 @@ class Rule:
         self.atoms = [literal for literal in self._literals if literal.test is None]
         self._start, self._moves = cache(self._started), cache(self._possible_moves)
 
-    def apply(self, atom: Literal, matrix: Matrix, parts: Parts) -> Matrix | None:
-        """What the rule gives where one atom reads only this matrix, if anything."""
-        kept, rest = self._start(atom)
-        current = Operand(atom.names, matrix).projected(kept)
-        while rest:
-            moves = self._moves(current.names, rest)
+    def apply(self, atom: Literal, matrix: Matrix, parts: Parts) -> list[Matrix]:
+        """What the rule gives where one atom reads only this matrix, in parts."""
+        names, rest = self._start(atom)
+        found = [Operand(atom.names, matrix).projected(names).matrix]
+        while rest and found:
+            current, moves = Operand(names, union(found)), self._moves(names, rest)
             if moves[0].filters:
                 move, found = moves[0], _filtered(current, moves[0], parts)
             else:
                 move, found = _joined(current, moves, parts)
-            if not (found := [part for part in found if len(part)]):
-                return None
-            current, rest = Operand(move.kept, union(found)), move.rest
-        return current.projected(self.head).matrix
+            names, rest, found = move.kept, move.rest, [part for part in found if len(part)]
+        return [Operand(names, part).projected(self.head).matrix for part in found]
 
     def _started(self, atom: Literal) -> tuple[Names, tuple[Literal, ...]]:
         rest = tuple(literal for literal in self._literals if literal is not atom)
@@ -105,4 +103,5 @@ def _joined(current: Operand, moves: Sequence[_Move], parts: Parts) -> tuple[_Mo
         for move in moves
     ]
     move, ways = options[0] if len(options) == 1 else min(options, key=lambda pair: sum(way.seconds for way in pair[1]))
-    return move, [way.take() for way in ways]
+    current.matrix.algebra.resources.spent += sum(way.seconds for way in ways)
+    return move, [part for way in ways for part in way.take()]

@@ -25,6 +25,7 @@ from tldb.matrix.transitions import Transitions, for_scipy, idle_columns
 from tldb.plan.rates import RATES
 
 _TILE_WORDS = 2**15
+_RELUCTANCE = 6  # to take far more memory than the elements need so far
 
 
 class Search:
@@ -60,10 +61,11 @@ class Sweep:
         self._transitions = Transitions(definition, shape, without(tuple(range(len(shape))), self._axis), algebra)
 
     def seconds(self, member: Growing, parts: Parts) -> float:
-        if not self._possible or not member.may_be_dense(self._axis):
+        if not self._possible or not member.can_be_dense(self._axis):
             return math.inf
         words = self._words * (self._transitions.most_edges(parts) + self._transitions.nodes)
-        return _graph_seconds(self._transitions, parts) + RATES.swept_word * words
+        seconds = _graph_seconds(self._transitions, parts) + RATES.swept_word * words
+        return seconds if member.deserves_dense(self._axis) else _RELUCTANCE * seconds
 
     def close(self, member: Growing, parts: Parts) -> bool:
         """Add all that follows from what a member holds, unless lengths would have to go round a cycle."""

@@ -58,7 +58,7 @@ class Transitions:
         riders = Sparse(algebra, self._riders, np.arange(math.prod(self._riders)))
         riding, moving = (tuple(self._strides[k] for k in columns) for columns in (self._riding, self._moving))
         weights = (*(step * (size + 1) for step in riding), *(step * size for step in moving), *moving)
-        found = (edges.sparse() for rule in self._rules if (edges := rule.apply(rule.atoms[0], riders, parts)))
+        found = (edges.sparse() for rule in self._rules for edges in rule.apply(rule.atoms[0], riders, parts))
         lists = [(edges.coded(weights), edges.values) for edges in found]
         lists += [(np.zeros(0, np.int64), None) if start is None else (self.nodes * size + start.codes, start.values)]
         lengths = None

@@ -16,7 +16,6 @@ class Rates:
     matrix_round: float
     graph_edge: float
     swept_word: float
-    found: float  # a new element, with all the work of its round
     match: float  # of two sparse matrices, until it is known whether it is new
     listed: float  # an element that is taken out of a block, or put into one
     packed_product: float
