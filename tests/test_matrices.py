@@ -2,6 +2,7 @@
 
 import datetime
 import random
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ import tldb
 from tests import random_programs
 from tests.naive.checks import assert_same_rows, model_of
 from tests.test_random import seeds
-from tldb.matrix import growing, hashed, matching, packed, products
+from tldb.matrix import accelerated, growing, hashed, matching, packed, products, structure
 from tldb.plan.rates import RATES
 
 BASE = "R(x, y) :- e(x, y, _, _)\n"
@@ -75,7 +76,9 @@ def hold_as(form, rng, monkeypatch):
         for module, limit in [(packed, "_TILE_WORDS"), (packed, "_TASK_WORDS"), (packed, "_PIECE_ELEMENTS")]:
             monkeypatch.setattr(module, limit, 256)
         monkeypatch.setattr(matching, "_PIECE_MATCHES", 1000)
-        monkeypatch.setattr(products, "_SKEWED_WORDS", 0)
+        monkeypatch.setattr(structure, "_SKEWED_WORDS", 0)
+        monkeypatch.setattr(structure, "_REPEATING_ELEMENTS", 50)
+        monkeypatch.setattr(structure, "_ELEMENTS_PER_WORD", 0)
         monkeypatch.setattr(hashed, "_PIECE", 1000)
 
 
@@ -120,3 +123,16 @@ def test_a_large_transposition_is_exact(monkeypatch):
     db = {"e": pa.table({"a": rng.integers(9000, size=30_000), "b": rng.integers(9000, size=30_000)})}
     program = tldb.Program("R(x, z) :- e(x, y), e(y, z)\nR(y, x) :- R(x, y)")
     assert program.query("R", db, engine="matrix").arrow().equals(program.query("R", db, engine="sql").arrow())
+
+
+@pytest.mark.parametrize("name", ["squared apart", "generation", "pointers", "mutual"])
+def test_dense_products_in_jax_agree_with_sql(name, monkeypatch):
+    rng = random.Random(name)
+    hold_as("blocks", rng, monkeypatch)
+    multiply = Mock(wraps=accelerated.dense_product)
+    monkeypatch.setattr(accelerated, "dense_product", multiply)
+    monkeypatch.setattr(accelerated, "_TILE", 64)
+    monkeypatch.setattr(products, "_suits_accelerator", lambda *_: True)
+    program, db = tldb.Program(PROGRAMS[name]), tldb.connect(graphs(rng))
+    assert program.query("R", db).arrow().equals(program.query("R", db, engine="sql").arrow())
+    assert multiply.called

@@ -23,6 +23,8 @@ COMPARISONS = {
 def among(subject: Operand, other: Operand, negated: bool = False) -> Matrix:
     """The elements that are, or are not, in a matrix whose variables they all have. The values of both are joined."""
     matrix, table = subject.matrix, other.matrix
+    if not len(table) or not len(matrix):
+        return matrix if negated else Sparse(matrix.algebra, matrix.shape, np.zeros(0, np.int64))
     columns = tuple(map(subject.names.index, other.names))
     if isinstance(matrix, Packed) and matrix.axis not in columns:
         return _rows_among(matrix, table, tuple(k - (k > matrix.axis) for k in columns), negated)

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tldb.matrix.algebra import Algebra, Values
 from tldb.matrix.resources import by_load, slices
-from tldb.matrix.sparse import Shape, Sparse, firsts, merged, picked, strides, weighted, weights_for
+from tldb.matrix.sparse import Shape, Sparse, codes_of, firsts, merged, picked, strides, weighted, weights_for
 from tldb.plan.rates import RATES
+
+T = TypeVar("T")
 
 _TILE_WORDS = 2**16  # stay in a core's cache
 _TASK_WORDS = 2**19
@@ -136,7 +138,7 @@ class Packed:
 Matrix = Sparse | Packed
 
 
-def without(items: Shape, k: int) -> Shape:
+def without(items: tuple[T, ...], k: int) -> tuple[T, ...]:
     return items[:k] + items[k + 1 :]
 
 
@@ -147,6 +149,23 @@ def packed(matrix: Matrix, axis: int) -> Packed:
         transposes = isinstance(matrix, Packed) and _transposing_seconds(matrix) < _scattering_seconds(matrix, axis)
         matrix.derived[axis] = _transposed(matrix) if transposes else _scattered(matrix.sparse(), axis)  # type: ignore[arg-type]
     return matrix.derived[axis]
+
+
+def renumbered(matrix: Packed, shape: Shape, numbers: Sequence[np.ndarray]) -> Packed | None:
+    """With ascending new numbers for the keys of each column, if that can be done without listing the elements."""
+    axis, old = matrix.axis, matrix.keys
+    keys = (own.take(old.column(k)) for k, own in enumerate(without(tuple(numbers), axis)))
+    rows = Sparse(old.algebra, without(shape, axis), codes_of(keys, without(shape, axis), len(old)))
+    result = Packed((*shape[:axis], matrix.shape[axis], *shape[axis + 1 :]), axis, rows, matrix.block)
+    if result.shape == shape:
+        return result
+    return (
+        renumbered(
+            _transposed(result), shape, [np.arange(size) if k != axis else numbers[k] for k, size in enumerate(shape)]
+        )
+        if len(shape) == 2
+        else None
+    )
 
 
 def packing_seconds(matrix: Matrix, axis: int) -> float:

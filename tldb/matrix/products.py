@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from tldb.matrix.matching import Matching, Names
 from tldb.matrix.packed import (
     Matrix,
@@ -20,11 +18,13 @@ from tldb.matrix.packed import (
     packing_seconds,
     without,
 )
-from tldb.matrix.sparse import Sparse, picked, weights_for
+from tldb.matrix.sparse import Sparse
+from tldb.matrix.structure import heavy_and_light, repeated_words
 from tldb.plan.rates import RATES
 
-_ROW = "#row"
-_SKEWED_WORDS = 2**21
+_ROW, _WORD = "#row", "#word"
+# Cautious guesses, not measured: starting and compiling, and a multiplication with its share of the transfers.
+_ACCELERATOR_SECONDS, _ACCELERATOR_CELL = 2.0, 1e-13
 
 
 class Operand(NamedTuple):
@@ -55,7 +55,7 @@ def cheapest_way(left: Operand, right: Operand, names: Names) -> Way:
     if isinstance(a, Packed) or isinstance(b, Packed):
         shared = math.prod(sizes[name] for name in left.names if name in right.names)
         count = len(a) * len(b) / max(_keys(side, other, shared) for side, other in ((left, right), (right, left)))
-        seconds = listing_seconds(a) + listing_seconds(b) + RATES.match * count
+        seconds = listing_seconds(a) + listing_seconds(b) + RATES.listed * len(b) + RATES.match * count
         listed = Way(seconds, lambda: [Matching(a.sparse(), left.names, b.sparse(), right.names).result(names)])
     ways = [listed, *_reduced_first(left, right, names, count)]
     for rows, picker in ((left, right), (right, left)):
@@ -103,29 +103,40 @@ def _packed_seconds(rows: Operand, axis: int, picker: Operand, matches: float, r
     return RATES.packed_product + converting + picking + made * words * RATES.result_word
 
 
-def _packed_product(rows: Operand, axis: int, picker: Operand, names: Names, index_picker: bool) -> list[Matrix]:
+def _packed_product(rows: Operand, axis: int, picker: Operand, names: Names, rows_first: bool) -> list[Matrix]:
+    if halves := heavy_and_light(rows.matrix, axis):
+        pairs = ([Operand(rows.names, half), picker][:: 1 if rows_first else -1] for half in halves)
+        return [part for left, right in pairs for part in cheapest_way(left, right, names).take()]
+    shared = [k for k, name in enumerate(picker.names) if name in rows.names]
+    if len(shared) == 1 and len(rows.names) == 2 and (summed := picker.names[shared[0]]) not in names:
+        others, kept = without(picker.names, shared[0]), tuple(name for name in names if name in rows.names)
+        if factors := repeated_words(picker.matrix, shared[0], rows.matrix.shape[axis] // 8):
+            members, patterns = Operand((*others, _WORD), factors[0]), Operand((_WORD, summed), factors[1])
+            parts = _gathered(rows, axis, patterns, (_WORD, *kept))
+            return [whole for part in parts for whole in _gathered(Operand((_WORD, *kept), part), 1, members, names)]
+        if _suits_accelerator(picker.matrix, shared[0], rows.matrix, axis):
+            from tldb.matrix.accelerated import dense_product
+
+            left, right = packed(picker.matrix, shared[0]), packed(rows.matrix, axis)
+            product = Packed((*left.keys.shape, right.shape[axis]), len(others), left.keys, dense_product(left, right))
+            return [Operand((*others, *kept), product).projected(names).matrix]
+    return _gathered(rows, axis, picker, names, rows_first)
+
+
+def _gathered(rows: Operand, axis: int, picker: Operand, names: Names, rows_first: bool = False) -> list[Matrix]:
     """Each element of the picker adds the rows that it matches to a row of the result."""
-    if isinstance(rows.matrix, Sparse) and (halves := _heavy_and_light(rows.matrix, axis)):
-        operands = ([Operand(rows.names, half), picker][:: 1 if index_picker else -1] for half in halves)
-        return [part for left, right in operands for part in cheapest_way(left, right, names).take()]
     block, place = packed(rows.matrix, axis), names.index(rows.names[axis])
     sides = [(picker.matrix.sparse(), picker.names), (block.keys.numbered, (*without(rows.names, axis), _ROW))]
-    probe, indexed = sides[::-1] if index_picker else sides
-    pairs = Matching(*probe, *indexed).result((*without(names, place), _ROW))
-    shape = (*pairs.shape[:place], block.shape[axis], *pairs.shape[place:-1])
-    return [combined(shape, place, pairs, block.block)] if len(pairs) else []
+    probe, indexed = sides[::-1] if rows_first else sides
+    chosen = Matching(*probe, *indexed).result((*without(names, place), _ROW))
+    shape = (*chosen.shape[:place], block.shape[axis], *chosen.shape[place:-1])
+    return [combined(shape, place, chosen, block.block)] if len(chosen) else []
 
 
-def _heavy_and_light(matrix: Sparse, axis: int) -> tuple[Sparse, ...]:
-    """Where a large block would have a few full rows and many nearly empty ones, the two kinds apart."""
-    words, others = matrix.algebra.words(matrix.shape[axis]), without(tuple(range(len(matrix.shape))), axis)
-    small = words * packed_rows(matrix, axis) < _SKEWED_WORDS or math.prod(picked(matrix.shape, others)) > 8 * len(
-        matrix
-    )
-    if not small and axis not in matrix.derived and ("halves", axis) not in matrix.derived:
-        keys = matrix.coded(weights_for(others, matrix.shape))
-        counts = np.bincount(keys)
-        full = counts * RATES.match >= words * RATES.result_word / 2
-        heavy, skewed = full.take(keys), 0 < 2 * np.count_nonzero(full) < np.count_nonzero(counts)
-        matrix.derived["halves", axis] = tuple(matrix.taken(half.nonzero()[0]) for half in (heavy, ~heavy) if skewed)
-    return matrix.derived.get(("halves", axis), ())
+def _suits_accelerator(picker: Matrix, shared: int, rows: Matrix, axis: int) -> bool:
+    """Whether the picker is so full that an accelerator, which cannot skip zeros, still saves more than it costs."""
+    algebra = rows.algebra
+    on_cpu = len(picker) * (RATES.match + RATES.gathered_word * algebra.words(rows.shape[axis]))
+    cells = packed_rows(picker, shared) * picker.shape[shared] * rows.shape[axis]
+    pays = on_cpu > _ACCELERATOR_SECONDS + _ACCELERATOR_CELL * cells
+    return algebra.resources.has_accelerator and algebra.cells_per_word > 1 and pays

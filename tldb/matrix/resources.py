@@ -18,8 +18,8 @@ class Unfit(Exception):
 
 
 class Resources:
-    def __init__(self, memory: float, threads: int) -> None:
-        self._memory, self._threads = memory, threads
+    def __init__(self, memory: float, threads: int, has_accelerator: bool = False) -> None:
+        self._memory, self._threads, self.has_accelerator = memory, threads, has_accelerator
         self._held: dict[int, int] = {}
         self.spent = 0.0  # seconds, by the estimates
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -111,6 +111,13 @@ def merged(parts: Sequence[Sparse]) -> Sparse:
     first.algebra.resources.need(sum(part.nbytes for part in parts))
     values = None if first.values is None else np.concatenate([part.values for part in parts])
     return Sparse.of(first.algebra, first.shape, np.concatenate([part.codes for part in parts]), values, runs=True)
+
+
+def codes_of(keys: Iterable[np.ndarray], shape: Shape, count: int) -> np.ndarray:
+    codes = np.zeros(count, np.int64)
+    for column, stride in zip(keys, strides(shape)):
+        codes += column * stride
+    return codes
 
 
 def firsts(ordered: np.ndarray) -> np.ndarray:

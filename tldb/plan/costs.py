@@ -33,6 +33,7 @@ class Device:
     memory: float  # bytes that a step's arrays may take
     start_up: float  # seconds until JAX can be used, if it has yet to be imported
     threads: int = 1
+    accelerated: bool = False  # JAX has a GPU
     matrix_cell: float = 5e-11  # seconds for one multiplication in a dense product
     sparse_cell: float = 1e-9  # and for one cell of anything else
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from importlib.util import find_spec
 
 from tldb.data.duck import DatabaseError
 from tldb.data.session import Session
@@ -40,9 +43,15 @@ def device_of(session: Session, settings: Settings) -> Device:
     given, threads = settings.memory_bytes, int(_setting(session, "threads"))
     memory = _ARRAY_SHARE * (given - _PYTHON_BYTES) if given else session.memory / 2
     if (jax := sys.modules.get("jax")) is None:
-        return Device(memory, RATES.jax_start_up, threads)
+        return Device(memory, RATES.jax_start_up, threads, accelerated=_has_gpu_plugin())
     on_device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", memory)
-    return Device(min(memory, on_device), 0, threads)
+    return Device(min(memory, on_device), 0, threads, accelerated=jax.default_backend() != "cpu")
+
+
+@cache
+def _has_gpu_plugin() -> bool:
+    """As far as can be told without importing JAX."""
+    return find_spec("jax_plugins") is not None and os.path.exists("/dev/nvidiactl")
 
 
 def _setting(session: Session, name: str) -> str | int:

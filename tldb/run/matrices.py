@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from tldb.ir.expr import Atom, Var, accesses, as_vars, is_call, variables
+from tldb.ir.expr import Atom, Expr, Var, accesses, as_vars, call, is_call, keys_of, variables
 from tldb.ir.functions import COMPARISONS
 from tldb.ir.graph import postorder
 from tldb.ir.module import Clause, Definition, Table, dependencies
 from tldb.ir.semiring import MAX, OR
 from tldb.ir.types import FLOAT, Type
 from tldb.matrix.algebra import Algebra, Bits, Least
+from tldb.matrix.filters import among
 from tldb.matrix.fixpoint import Diverged, Fixpoint
-from tldb.matrix.packed import Matrix, Packed
+from tldb.matrix.packed import Matrix, Packed, renumbered
+from tldb.matrix.products import Operand
 from tldb.matrix.resources import Resources, Unfit
-from tldb.matrix.sparse import Shape, Sparse, checked, strides
+from tldb.matrix.sparse import Shape, Sparse, checked, codes_of
 from tldb.plan.costs import Device
 from tldb.plan.in_matrices import Column, key_classes, times_of
 from tldb.plan.recursion import no_fixpoint
@@ -38,7 +40,7 @@ class MatrixEngine:
     """For one state of the data. It keeps what it finds, since several queries may need the same recursion."""
 
     def __init__(self, settings: Settings, device: Device) -> None:
-        self._settings, self._resources = settings, Resources(device.memory, device.threads)
+        self._settings, self._resources = settings, Resources(device.memory, device.threads, device.accelerated)
         self._known: dict[object, dict[str, Found]] = {}
 
     def run(self, step: Step, sql: SqlEngine, earlier: Mapping[str, Found]) -> dict[str, Found]:
@@ -61,7 +63,9 @@ class _MatrixStep:
         algebra = Bits(self._resources) if first.op is OR else Least(self._resources, times)
         sign = -1 if first.op is MAX else 1  # the engine only minimises
         numberings, inputs = self._inputs(step, algebra, sign)
-        definitions = [self._without_nulls(d, numberings, inputs, algebra) for d in step.definitions]
+        definitions = [
+            d.with_clauses(_without_nulls(c, numberings, inputs, algebra) for c in d.clauses) for d in step.definitions
+        ]
         axes = {d.name: tuple(numberings[d.name, k] for k in range(d.arity)) for d in definitions}
         shapes = {name: checked(tuple(axis.size for axis in own)) for name, own in axes.items()}
         try:
@@ -104,7 +108,7 @@ class _MatrixStep:
             else:
                 value = self._signatures[name].value and self._signatures[step.outputs[0]].value
                 values = None if value is None else sign * _lengths(tables[name], value)
-                inputs[name] = _elements(algebra, shape, own, values, len(tables[name]))
+                inputs[name] = Sparse.of(algebra, shape, codes_of(own, shape, len(tables[name])), values)
         return numberings, inputs
 
     def _whole(self, name: str) -> Definition:
@@ -140,26 +144,29 @@ class _MatrixStep:
         rows = sum(map(self._sql.session.rows, tables))
         return rows <= _MOST_REPEATING_ROWS and _BYTES_PER_FETCHED_CELL * 4 * rows < self._resources.free
 
-    def _without_nulls(
-        self,
-        definition: Definition,
-        numberings: Mapping[Column, Numbering],
-        inputs: dict[str, Matrix],
-        algebra: Algebra,
-    ) -> Definition:
-        """NULL has a number like any key, so where it must match nothing, a clause gets an atom that lacks it."""
 
-        def guards(clause: Clause) -> Iterator[Atom]:
-            compared = variables(*(part for part in clause.body if is_call(part, *COMPARISONS)))
-            strict = {*compared, *(name for atom in clause.atoms for name in atom.strict)}
-            places = {arg: (atom.name, k) for atom in clause.atoms for k, arg in enumerate(atom.args)}
-            for variable, column in places.items():
-                keys = numberings[column].keys
-                if isinstance(variable, Var) and variable.name in strict and keys.null_count:
-                    inputs[name := f"not null {column}"] = Sparse(algebra, (len(keys),), np.arange(len(keys) - 1))
-                    yield Atom(name, (variable,))
+def _without_nulls(
+    clause: Clause, numberings: Mapping[Column, Numbering], inputs: dict[str, Matrix], algebra: Algebra
+) -> Clause:
+    """NULL has a number like any key, so where it must match nothing, it is tested against the other numbers."""
 
-        return definition.with_clauses(replace(c, body=(*c.body, *guards(c))) for c in definition.clauses)
+    def guards(atom: Atom, strict: Collection[str]) -> Iterator[Atom]:
+        for k, name in enumerate(keys_of(atom)):
+            if name in strict and (keys := numberings[atom.name, k].keys).null_count:
+                inputs[known := f"{atom.name} {k} not null"] = Sparse(algebra, (len(keys),), np.arange(len(keys) - 1))
+                yield Atom(known, (Var(name),))
+
+    def negation(atom: Atom) -> Expr:
+        names, matrix = keys_of(atom), inputs[atom.name]
+        for guard in guards(atom, atom.strict):
+            matrix = among(Operand(names, matrix), Operand(keys_of(guard), inputs[guard.name]))
+        inputs[name := f"{atom.name} {[name in atom.strict for name in names]}"] = matrix
+        return call("not", replace(atom, name=name))
+
+    compared = variables(*(part for part in clause.body if is_call(part, *COMPARISONS)))
+    body = (negation(next(accesses(part)).atom) if is_call(part, "not") else part for part in clause.body)
+    tests = {guard.args: guard for atom in clause.atoms for guard in guards(atom, {*compared, *atom.strict})}
+    return replace(clause, body=(*body, *tests.values()))
 
 
 def _lengths(rows: pa.Table, value: Type) -> np.ndarray:
@@ -170,18 +177,15 @@ def _lengths(rows: pa.Table, value: Type) -> np.ndarray:
     return values
 
 
-def _elements(algebra: Algebra, shape: Shape, keys: list[np.ndarray], values: np.ndarray | None, count: int) -> Sparse:
-    codes = np.zeros(count, np.int64)
-    for column, stride in zip(keys, strides(shape)):
-        codes += column * stride
-    return Sparse.of(algebra, shape, codes, values)
-
-
 def _renumbered(matrix: Matrix, algebra: Algebra, shape: Shape, numbers: list[np.ndarray]) -> Matrix:
     """A relation from an earlier step. `numbers` are the new ones of its keys."""
-    same = shape == matrix.shape and all(np.array_equal(own, np.arange(len(own))) for own in numbers)
-    if same and isinstance(algebra, Bits):
-        return matrix.tidied() if isinstance(matrix, Packed) else matrix
+    if not len(matrix):
+        return Sparse(algebra, shape, np.zeros(0, np.int64))
+    ascending = all((np.diff(own) > 0).all() for own in numbers)
+    if isinstance(matrix, Packed) and isinstance(algebra, Bits) and ascending and not matrix.is_thin:
+        result = renumbered(matrix.tidied(), shape, numbers)  # type: ignore[arg-type]
+        if result is not None:
+            return result
     old = matrix.sparse()
-    keys = [new.take(old.column(k)) if len(old) else new[:0] for k, new in enumerate(numbers)]
-    return _elements(algebra, shape, keys, None, len(old))
+    keys = (new.take(old.column(k)) for k, new in enumerate(numbers))
+    return Sparse.of(algebra, shape, codes_of(keys, shape, len(old)), None, runs=ascending)
