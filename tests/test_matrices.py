@@ -2,18 +2,22 @@
 
 import datetime
 import random
+import re
 from unittest.mock import Mock
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import tldb
+from datasets import generators, workloads
 from tests import random_programs
 from tests.naive.checks import assert_same_rows, model_of
 from tests.test_random import seeds
-from tldb.matrix import accelerated, growing, hashed, matching, packed, products, structure
+from tldb.matrix import accelerated, fixpoint, growing, hashed, matching, packed, products, structure
 from tldb.plan.rates import RATES
+from tldb.run import limits, matrices, numbering
 
 BASE = "R(x, y) :- e(x, y, _, _)\n"
 LENGTHS = "R[x, y] min= w :- e(x, y, _, w)\n"
@@ -79,6 +83,7 @@ def hold_as(form, rng, monkeypatch):
         monkeypatch.setattr(structure, "_SKEWED_WORDS", 0)
         monkeypatch.setattr(structure, "_REPEATING_ELEMENTS", 50)
         monkeypatch.setattr(structure, "_ELEMENTS_PER_WORD", 0)
+        monkeypatch.setattr(numbering, "_CHEAPLY_SORTED", 0)
         monkeypatch.setattr(hashed, "_PIECE", 1000)
 
 
@@ -136,3 +141,75 @@ def test_dense_products_in_jax_agree_with_sql(name, monkeypatch):
     program, db = tldb.Program(PROGRAMS[name]), tldb.connect(graphs(rng))
     assert program.query("R", db).arrow().equals(program.query("R", db, engine="sql").arrow())
     assert multiply.called
+
+
+CLOSURE = tldb.Program("Path(x, y) :- edges(x, y)\nPath(x, z) :- Path(x, y), edges(y, z)")
+
+
+def test_recursive_rules_go_to_matrices_unless_they_invent_keys():
+    db = workloads.chain(20)
+    assert "Path: matrix" in CLOSURE.explain("Path", db)
+    assert "N: sql" in tldb.Program("N(x) :- edges(x, _)\nN(y) :- N(x), y = x + 1, y < 30").explain("N", db)
+
+
+def test_a_join_goes_to_matrices_only_where_its_matches_pile_up():
+    program = tldb.Program("Near(x, z) :- edges(x, y), edges(y, z)")
+    assert "Near: matrix" in program.explain("Near", generators.random_graph(500, 60_000))
+    assert "Near: sql" in program.explain("Near", generators.random_graph(50_000, 60_000))
+
+
+def test_what_does_not_fit_in_memory_goes_to_sql(monkeypatch):
+    monkeypatch.setattr(limits, "_ARRAY_SHARE", 0.005)
+    db, options = generators.random_graph(4000, 4800), {"memory": "400MB"}
+    assert "in sql because its matrices would not fit" in CLOSURE.explain("Path", db, analyze=True, **options)
+    assert CLOSURE.query("Path", db, **options).arrow().equals(CLOSURE.query("Path", db).arrow())
+
+
+def test_limits_are_lifted_after_the_call():
+    connection, settings = duckdb.connect(), "SELECT current_setting('memory_limit'), current_setting('threads')"
+    connection.execute("SET threads = 3; CREATE TABLE edges AS SELECT 1, 2")
+    before = connection.execute(settings).fetchall()
+    assert CLOSURE.count("Path", connection, memory="1GB", threads=1) == 1
+    assert connection.execute(settings).fetchall() == before
+    with pytest.raises(tldb.Error, match="memory must be a size"):
+        CLOSURE.count("Path", connection, memory="plenty")
+
+
+@pytest.mark.parametrize("length", [2**53 + 1, float("inf"), float("nan")])
+def test_lengths_that_floats_would_spoil_stay_exact(length):
+    program = tldb.Program("D[1] min= 0\nD[y] min= D[x] + w :- e(x, y, w)")
+    db = {"e": {"x": [1, 2], "y": [2, 3], "w": [length, 2]}}
+    assert_same_rows(program.query("D", db).rows(), [(1, 0), (2, length), (3, length + 2)], length)
+
+
+def test_integer_keys_of_several_widths_keep_their_own_types():
+    narrow, wide = pa.array([1, 2, 127], pa.int8()), pa.array([2, 2**40, -5])
+    program = tldb.Program("R(x, y) :- e(x, y)\nR(x, z) :- R(x, y), e(y, z)")
+    db = {"e": pa.table([narrow, wide], ["x", "y"])}
+    assert program.query("R", db).arrow().equals(program.query("R", db, engine="sql").arrow())
+
+
+def test_queries_share_a_recursion(monkeypatch):
+    runs = Mock(wraps=fixpoint.Fixpoint)
+    monkeypatch.setattr(matrices, "Fixpoint", runs)
+    assert CLOSURE.count_all(["Path", "Path(x, _)", "Path(x, x)"], workloads.chain(10)) == [55, 10, 0]
+    assert runs.call_count == 1
+
+
+@pytest.mark.parametrize("rule", ["Path(x, y), edges(y, z)", "edges(x, y), Path(y, z)", "Path(x, y), Path(y, z)"])
+@pytest.mark.parametrize(
+    ("asked", "rows"),
+    [
+        ("Q(y) :- Path(1, y)", 300),
+        ("Q(x) :- Path(x, 301)", 300),
+        ("Q(y) :- Path(x, y), x == 1", 300),
+        ('Q(y) :- names(x, "first"), Path(x, y)', 300),
+        ("Reach[x] = Path(x, y)\nQ[x] = Reach[x] :- names(x, _)", 1),
+    ],
+)
+def test_only_the_paths_that_are_asked_for_are_found(rule, asked, rows):
+    program = tldb.Program(f"Path(x, y) :- edges(x, y)\nPath(x, z) :- {rule}\n{asked}")
+    db = {"edges": {"src": list(range(1, 301)), "dst": list(range(2, 302))}, "names": {"id": [1], "name": ["first"]}}
+    sizes = re.findall(r"([\d,]+) rows?", " ".join(re.findall("actual (.*)", program.explain("Q", db, analyze=True))))
+    assert max(int(size.replace(",", "")) for size in sizes) <= 301
+    assert program.count("Q", db) == rows

@@ -108,7 +108,8 @@ class Bits(Algebra):
     def better(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
         return new & ~old
 
-    without = better
+    def without(self, block: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return self.better(block, other)
 
     def where(self, block: np.ndarray, kept: np.ndarray) -> np.ndarray:
         return block & np.packbits(kept, axis=1, bitorder="little").view(np.uint64)

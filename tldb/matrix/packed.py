@@ -266,18 +266,30 @@ def union(parts: Sequence[Matrix]) -> Matrix:
     keys = merged([*(part.keys for part in blocks), *owners])
     block = algebra.blank(len(keys), algebra.words(shape[axis]))
     for part in blocks:
-        add_rows(algebra, block, keys.find(part.keys.codes)[1], part)
+        add_rows(algebra, block, keys.find(part.keys.codes)[1], part.block, np.arange(len(part.block)))
     for elements in lists:
         rows = keys.find(elements.coded(weights_for(others, shape)))[1]
         algebra.improve(block, rows * algebra.padded(shape[axis]) + elements.column(axis), elements.values)
     return Packed(shape, axis, keys, block)
 
 
-def add_rows(algebra: Algebra, block: np.ndarray, places: np.ndarray, source: Packed) -> None:
-    def add(rows: slice) -> None:
-        block[places[rows]] = algebra.plus(block.take(places[rows], 0), source.block[rows])
+def add_rows(
+    algebra: Algebra,
+    block: np.ndarray,
+    targets: np.ndarray,
+    source: np.ndarray,
+    rows: np.ndarray,
+    lengths: Values = None,
+) -> None:
+    """Add some rows of a source, each joined with its length, to as many distinct rows of a block."""
 
-    algebra.resources.map(add, source.tiles())
+    def add(some: slice) -> None:
+        found = source.take(rows[some], 0)
+        if lengths is not None:
+            algebra.times(found, lengths[some, None], out=found)
+        block[targets[some]] = algebra.plus(found, block.take(targets[some], 0), out=found)
+
+    algebra.resources.map(add, slices(len(rows), _TILE_WORDS // block.shape[1] or 1), least=16)
 
 
 class Pile:

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _COUNTED_BYTES = 2**18  # smaller arrays are too many to keep track of, and too few to matter
 

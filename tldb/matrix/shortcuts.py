@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -17,14 +18,12 @@ from tldb.ir.module import Definition
 from tldb.matrix.algebra import Algebra, Least
 from tldb.matrix.growing import Growing
 from tldb.matrix.matching import Index, spans
-from tldb.matrix.packed import combined, without
-from tldb.matrix.resources import slices
+from tldb.matrix.packed import add_rows, combined, without
 from tldb.matrix.rules import Parts
 from tldb.matrix.sparse import Shape, Sparse, firsts
 from tldb.matrix.transitions import Transitions, for_scipy, idle_columns
 from tldb.plan.rates import RATES
 
-_TILE_WORDS = 2**15
 _RELUCTANCE = 6  # to take far more memory than the elements need so far
 
 
@@ -84,27 +83,15 @@ class Sweep:
         edges = Sparse.of(self._algebra, graph.shape, (sources * len(leader) + targets).compress(onward), graph.values)
         followers = (leader != np.arange(len(leader))).nonzero()[0]
         with member.rows(self._axis) as block:
+            add = partial(add_rows, self._algebra, block)
             if len(followers):
                 pairs = Sparse.of(self._algebra, graph.shape, leader.take(followers) * len(leader) + followers, None)
                 cycles = combined((len(leader), 0), 1, pairs, block)
-                self._hand_on(cycles.block, np.arange(len(cycles.block)), block, cycles.keys.codes, None)
-            for stage in _stages(edges):
-                self._hand_on(block, stage[0], block, *stage[1:])
-            self._hand_on(block, leader.take(followers), block, followers, None)
+                add(cycles.keys.codes, cycles.block, np.arange(len(cycles.block)))
+            for sources, targets, lengths in _stages(edges):
+                add(targets, block, sources, lengths)
+            add(followers, block, leader.take(followers))
         return True
-
-    def _hand_on(
-        self, source: np.ndarray, rows: np.ndarray, block: np.ndarray, targets: np.ndarray, lengths: np.ndarray | None
-    ) -> None:
-        """Add some rows to as many distinct others."""
-
-        def add(some: slice) -> None:
-            found = source.take(rows[some], 0)
-            if lengths is not None:
-                self._algebra.times(found, lengths[some, None], out=found)
-            block[targets[some]] = self._algebra.plus(found, block.take(targets[some], 0), out=found)
-
-        self._algebra.resources.map(add, slices(len(rows), _TILE_WORDS // self._words or 1), least=32)
 
 
 def _graph_seconds(transitions: Transitions, parts: Parts) -> float:

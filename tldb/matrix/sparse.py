@@ -32,14 +32,13 @@ class Sparse:
         if len(codes) < 2:
             return cls(algebra, shape, codes, values)
         algebra.resources.need(codes.nbytes * (2 if values is None else 5))
-        kind = "stable" if runs else "quicksort"
         if values is not None:
-            order = codes.argsort(kind=kind)
+            order = codes.argsort(stable=runs)
             codes, values = codes.take(order), values.take(order)
         else:
             narrow = not runs and len(codes) >= _NARROW_SORT and math.prod(shape) <= 2**32
             codes = codes.astype(np.uint32 if narrow else np.int64)
-            codes.sort(kind=kind)
+            codes.sort(stable=runs)
         first = firsts(codes)
         distinct = codes.compress(first).astype(np.int64, copy=False)
         if values is not None and len(distinct) < len(codes):

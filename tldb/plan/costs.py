@@ -11,18 +11,12 @@ from tldb.ir.module import Definition, Signature
 from tldb.ir.semiring import MAX, MIN, Semiring
 from tldb.plan.estimates import Estimates, Size
 from tldb.plan.factoring import Factored, factor
+from tldb.plan.rates import RATES
 from tldb.plan.steps import Layout, Method, group_name
 
 ROUNDS = {Method.ONCE: 1, Method.SEMI_NAIVE: 10, Method.ITERATED: 50}  # that a recursion is expected to take
 TRAINING_STEPS = 200
 
-_SQL_STATEMENT = 1e-3
-_SQL_SCANNED_ROW = 3e-9
-_SQL_MATCH = 8e-9
-_SQL_RESULT_ROW = 2e-8
-_COMPILED_CLAUSE = 4e-2
-_GROUNDED_ROW = 1e-7
-_TRANSFERRED_ROW = 4e-8
 _BYTES_PER_CELL = 16  # a value, its mask, and a copy in flight
 
 
@@ -47,10 +41,11 @@ class TensorCost:
 
 def sql_seconds(definitions: Iterable[Definition], estimates: Estimates) -> float:
     return sum(
-        _SQL_STATEMENT
-        + _SQL_RESULT_ROW * estimates.rows(definition.name)
+        RATES.sql_statement
+        + RATES.sql_result_row * estimates.rows(definition.name)
         + sum(
-            _SQL_MATCH * estimates.body(clause.body).rows + _SQL_SCANNED_ROW * sum(map(estimates.rows, clause.reads))
+            RATES.sql_match * estimates.body(clause.body).rows
+            + RATES.sql_scanned_row * sum(map(estimates.rows, clause.reads))
             for clause in definition.clauses
         )
         for definition in definitions
@@ -58,7 +53,7 @@ def sql_seconds(definitions: Iterable[Definition], estimates: Estimates) -> floa
 
 
 def transfer_seconds(names: Iterable[str], estimates: Estimates) -> float:
-    return _TRANSFERRED_ROW * sum(map(estimates.rows, names))
+    return RATES.transferred_row * sum(map(estimates.rows, names))
 
 
 def tensor_cost(
@@ -77,7 +72,7 @@ def tensor_cost(
             spans = [{place.component for place in places} for places in factored.arrays.values()]
             gathered = [math.prod(sizes[k] for k in span) for span in spans]
             rate = device.matrix_cell if _is_matrix_product(definition.op, factored) else device.sparse_cell
-            once += _COMPILED_CLAUSE + _GROUNDED_ROW * sum(sizes)
+            once += RATES.compiled_clause + RATES.grounded_row * sum(sizes)
             each += rate * math.prod(sizes)
             largest = max(largest, sum(sizes) * (2 + len(factored.arrays)) + sum(gathered))
     return TensorCost(once, each, _BYTES_PER_CELL * (held + largest))

@@ -134,8 +134,9 @@ def _rewritten(definition: Definition, stratum: Sequence[Definition], inputs: _I
     for clause in definition.clauses:
         recursive = not members.isdisjoint(clause.reads)
         held = work.matrices.intersection(clause.reads)
-        attempts = [members | held] if held else []
-        attempts += [members] if recursive or _worth_loading(clause, work) else []
+        loadable = recursive or ((held or clause.contracts) and _has_few_rows(clause, work))
+        attempts = [members | held] if loadable and held else []
+        attempts += [members] if loadable and (recursive or clause.contracts) else []
         for loaded in attempts:
             known = dict(inputs.definitions)
             try:
@@ -156,8 +157,8 @@ def _rewritten(definition: Definition, stratum: Sequence[Definition], inputs: _I
     return definition.with_clauses(clauses)
 
 
-def _worth_loading(clause: Clause, work: Workspace) -> bool:
-    return clause.contracts and all(work.estimates.rows(atom.name) <= _MOST_LOADED_ROWS for atom in clause.atoms)
+def _has_few_rows(clause: Clause, work: Workspace) -> bool:
+    return work.stored_rows([name for name in clause.reads if name not in work.matrices]) <= _MOST_LOADED_ROWS
 
 
 @dataclass(eq=False)

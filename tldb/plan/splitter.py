@@ -19,6 +19,7 @@ from tldb.plan.estimates import Size, Statistics
 from tldb.plan.in_jax import suits_tensors, tensor_steps
 from tldb.plan.in_matrices import matrix_step
 from tldb.plan.in_sql import sql_step, sql_step_seconds
+from tldb.plan.matrix_costs import is_better_on_matrices, matrix_seconds, may_suit_matrices
 from tldb.plan.recursion import method_for
 from tldb.plan.siblings import find_siblings
 from tldb.plan.steps import Method, Step
@@ -77,8 +78,10 @@ class Plan:
         return self.steps[before:]
 
     def seconds(self, step: Step) -> float:
-        """A step's expected cost. For SQL it is worked out only on request, since that takes statistics."""
-        return step.seconds if step.engine != "sql" else sql_step_seconds(step, self.work)
+        """A step's expected cost. Except for JAX it is worked out only on request, since that takes statistics."""
+        if step.engine == "jax":
+            return step.seconds
+        return (sql_step_seconds if step.engine == "sql" else matrix_seconds)(step, self.work)
 
     def is_joined(self, name: str) -> bool:
         """Whether SQL does more with a relation than go through its rows once."""
@@ -133,11 +136,13 @@ class Plan:
         self.steps.append(step)
 
     def _matrix_step(self, stratum: list[Definition]) -> Step | None:
-        if self.goal.engine not in ("auto", "matrix"):
+        work, forced = self.work, self.goal.engine == "matrix"
+        if not forced and (
+            self.goal.engine != "auto" or not (is_recursive(stratum) or may_suit_matrices(stratum, work))
+        ):
             return None
-        if self.goal.engine == "auto" and not is_recursive(stratum):
-            return None
-        return matrix_step(stratum, self.work)
+        step = matrix_step(stratum, work)
+        return step if step and (forced or is_better_on_matrices(step, stratum, work, self.device)) else None
 
     def _cheapest_step(self, stratum: list[Definition]) -> Step:
         in_sql, forced = sql_step(stratum, self.work), self.goal.engine == "jax"

@@ -31,7 +31,7 @@ class Step:
     learned: bool = False  # depends on a parameter that is being trained
     invents: bool = False  # a recursion that computes new keys, and so may have no end
     sibling: Sibling | None = None  # if SQL can compute it together with others
-    seconds: float = 0  # expected of a JAX or matrix step, as is
+    seconds: float = 0  # expected of a JAX step, as is
     bytes: float = 0  # the memory of its arrays
 
     @property

@@ -36,6 +36,12 @@ class Workspace:
         if reads_learned or any(is_call(node, "dropout") for node in walk(*parts)):
             self.learned.update(definition.name for definition in stratum)
 
+    def stored_rows(self, names: Sequence[str]) -> float:
+        """Of all the tables that these come from."""
+        graph = dependencies(self.module.definitions)
+        inputs = {*names, *(read for name in postorder(graph, names) for read in graph[name])} - graph.keys()
+        return sum(map(self.estimates.rows, inputs))
+
     def contracted(self, definition: Definition, policy: Policy) -> Definition:
         return contract(definition, self.helpers, self.estimates, policy)
 

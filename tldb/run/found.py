@@ -45,7 +45,8 @@ class Found:
     @property
     def is_sorted(self) -> bool:
         matrix = self._source
-        return not isinstance(matrix, Packed) or matrix.axis == len(matrix.shape) - 1
+        by_number = not isinstance(matrix, Packed) or matrix.axis == len(matrix.shape) - 1
+        return by_number and all(axis.is_sorted for axis in self._axes)
 
     def rows(self) -> pa.Table:
         batches = self.matrix.algebra.resources.map(self._batch, self._pieces())

@@ -82,12 +82,13 @@ class _MatrixStep:
     def _inputs(self, step: Step, algebra: Algebra, sign: int) -> tuple[dict[Column, Numbering], dict[str, Matrix]]:
         classes = key_classes(step, self._signatures)
         types = {column: type_ for group, type_ in classes.items() for column in group}
-        parts = (part for d in step.definitions for clause in d.clauses for part in clause.body)
+        parts = [part for d in step.definitions for clause in d.clauses for part in clause.body]
+        ordered = any(is_call(part, "<", "<=", ">", ">=") for part in parts)
         names = {access.name for access in accesses(*parts)} - set(step.outputs)
         held = {name: self._found[name] for name in names if name in self._found}
         definitions = {name: self._whole(name) for name in names - held.keys()} | {d.name: d for d in step.seeds}
         tables = {name: self._fetch(definition, types) for name, definition in definitions.items()}
-        numberings, numbers = {}, {}
+        numberings, numbers = dict[Column, Numbering](), dict[Column, np.ndarray]()
         for group, type_ in classes.items():
             given = {
                 (name, k): held[name].axis_keys(k, type_) if name in held else tables[name].column(k).combine_chunks()
@@ -96,7 +97,7 @@ class _MatrixStep:
             }
             if not given:
                 raise Unfit("a column can have no keys")
-            numbering, parts_ = numbered(list(given.values()))
+            numbering, parts_ = numbered(list(given.values()), ordered)
             numberings |= dict.fromkeys(group, numbering)
             numbers |= dict(zip(given, parts_))
         inputs = {}

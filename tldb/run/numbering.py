@@ -1,4 +1,4 @@
-"""Keys as consecutive numbers, in their own order with NULL last, and back."""
+"""Keys as consecutive numbers, and back."""
 
 from __future__ import annotations
 
@@ -11,10 +11,13 @@ import pyarrow as pa
 
 from tldb.run.arrays import from_numpy
 
+_CHEAPLY_SORTED = 100_000
+
 
 @dataclass(frozen=True, eq=False)
 class Numbering:
-    keys: pa.Array
+    keys: pa.Array  # with any NULL last
+    is_sorted: bool = True
 
     @property
     def size(self) -> int:
@@ -30,8 +33,11 @@ class Numbering:
         return as_numpy(self.keys) if _is_plain(self.keys) else None
 
 
-def numbered(columns: Sequence[pa.Array]) -> tuple[Numbering, list[np.ndarray]]:
-    """One numbering for the keys in some columns of one type, and each column's numbers."""
+def numbered(columns: Sequence[pa.Array], ordered: bool) -> tuple[Numbering, list[np.ndarray]]:
+    """One numbering for the keys in some columns of one type, and each column's numbers.
+
+    They follow the keys' own order if that is asked for, or cheap.
+    """
     ends = np.cumsum([len(column) for column in columns])
     if ends[-1] and all(map(_is_plain, columns)):
         keys = np.concatenate([as_numpy(column) for column in columns])
@@ -45,6 +51,10 @@ def numbered(columns: Sequence[pa.Array]) -> tuple[Numbering, list[np.ndarray]]:
     import pyarrow.compute as pc
 
     encoded = pc.dictionary_encode(pa.concat_arrays(columns), null_encoding="encode")
+    if len(encoded.dictionary) > _CHEAPLY_SORTED and not ordered and not encoded.dictionary.null_count:
+        return Numbering(encoded.dictionary, is_sorted=False), np.split(
+            as_numpy(encoded.indices).astype(np.int64), ends[:-1]
+        )
     order = pc.array_sort_indices(encoded.dictionary)
     ranks = np.empty(len(order), np.int64)
     ranks[as_numpy(order)] = np.arange(len(order))
