@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= dev,postgres
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-INSTALLED_DEV := $(VENV)/.installed-dev
+INSTALLED_DEV := $(VENV)/.installed-$(EXTRAS)
 
 .PHONY: test lint demo bench sql
 
@@ -30,5 +31,5 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 $(INSTALLED_DEV): $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[$(EXTRAS)]'
 	touch $@
