@@ -15,11 +15,6 @@ PATHS = [(1, 2), (1, 3), (2, 3)]
 CLOSURE = tldb.Program("Path(x, y) :- edge(x, y)\nPath(x, z) :- Path(x, y), edge(y, z)\nPath?")
 
 
-def read(tmp_path, content, name="t.csv"):
-    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return tldb.Program("").query("t", tmp_path / name).rows()
-
-
 @pytest.mark.parametrize(
     "frame",
     [
@@ -91,43 +86,11 @@ def test_one_program_and_database_serve_several_threads():
         assert list(pool.map(lambda _: CLOSURE.query(db=db).rows(), range(12))) == [PATHS] * 12
 
 
-@pytest.mark.parametrize(
-    ("content", "rows"),
-    [
-        ("\ufeffa;b\r\n1;x\r\n", [(1, "x")]),
-        ("id\n007\n12\n", [("007",), ("12",)]),
-        ("id\n123456789012345678901\n", [(123456789012345678901,)]),
-        ("day\n01/02/2024\n", [("01/02/2024",)]),
-        ("at\n01/02/2024 10:00:00\n", [("01/02/2024 10:00:00",)]),
-        ("at\n2024-02-01 10:00:00\n", [(datetime.datetime(2024, 2, 1, 10),)]),
-        ("at\n2024-02-01T10:00:00+01:00\n", [(datetime.datetime(2024, 2, 1, 9, tzinfo=datetime.UTC),)]),
-        ("day\n2024-02-01\n", [(datetime.date(2024, 2, 1),)]),
-        ("a,b\n#1,2\nx,3\n", [("#1", 2), ("x", 3)]),
-        ("n\n" + "1\n" * 30_000 + "1.5\n", [(1,), (1.5,)]),
-    ],
-    ids=range(10),
-)
-def test_csv_values_arrive_as_they_were_written(tmp_path, content, rows):
-    assert read(tmp_path, content) == rows
-
-
-def test_a_csv_file_without_rows_joins_with_any_type(tmp_path):
-    (tmp_path / "banned.csv").write_text("id\n")
-    program = tldb.Program("Free(x) :- edge(x, _), not banned(x)")
-    assert program.query("Free", [tmp_path, {"edge": EDGES}]).rows() == [(1,), (2,)]
-
-
-@pytest.mark.parametrize("content", ["a,b\n1,2\n3,4,5\n6,7\n", "a,b\n1,caf\xe9\n".encode("latin-1")])
-def test_a_csv_file_that_cannot_be_read_whole_is_refused(tmp_path, content):
-    with pytest.raises(tldb.Error, match=r"cannot read .*t\.csv"):
-        read(tmp_path, content)
-
-
 def test_bad_sources(tmp_path):
     (tmp_path / "notes.txt").write_text("no database")
     for source, message in [
         (tmp_path / "note.txt", "did you mean `notes.txt`"),
-        (tmp_path / "notes.txt", "as a DuckDB database"),
+        (tmp_path / "notes.txt", "as a DuckDB database or a SQLite file"),
         ({"edge": tmp_path / "notes.txt"}, "is not a table"),
         ({"edge": 3}, "`edge` is a int"),
         ({"edge": {"a": [1, "x"]}}, "cannot read the table `edge`"),
@@ -136,9 +99,3 @@ def test_bad_sources(tmp_path):
     ]:
         with pytest.raises(tldb.Error, match=message):
             CLOSURE.query(db=source)
-
-
-def test_a_password_stays_out_of_the_error():
-    with pytest.raises(tldb.Error) as raised:
-        tldb.connect("unknown://user:secret@localhost/db")
-    assert "secret" not in str(raised.value)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, Self
 
 from tldb.data.duck import Connection, explained, new_connection
 from tldb.data.files import TableFile
+from tldb.data.remote import RemoteTable, Snapshot
 from tldb.data.session import Opened, Session
-from tldb.data.sources import DatabaseFile, Frame, sources
+from tldb.data.sources import DuckFile, Frame, Remote, sources
 from tldb.data.statistics import Counts
+from tldb.data.text_format import TextFormat
 from tldb.errors import Error
 from tldb.sql import trees
 
@@ -22,7 +24,7 @@ _LIST_TABLES = """
         SELECT database_name, schema_name, table_name FROM duckdb_tables() WHERE NOT internal
         UNION ALL SELECT database_name, schema_name, view_name FROM duckdb_views() WHERE NOT internal
     )"""
-_OPENING_HINT = "if this process has it open, pass that connection instead; SQLite files are not supported"
+_OPENING_HINT = "if this process has it open, pass that connection instead"
 # A connection that the user owns serves one query at a time, whichever Database it was handed to.
 _BORROWED = threading.RLock()
 
@@ -30,10 +32,12 @@ _BORROWED = threading.RLock()
 class Database:
     """Made by `tldb.connect`. It reads a table when a query first needs it, and never changes its sources."""
 
-    def __init__(self, source: Any = None) -> None:
-        found = list(sources(source))
+    def __init__(self, source: Any = None, text_format: TextFormat | None = None) -> None:
+        self._text_format = text_format or TextFormat()
+        self._sources = found = list(sources(source, self._text_format))
         self._tables = [item for item in found if isinstance(item, tuple)]
-        self._files = [item for item in found if isinstance(item, DatabaseFile)]
+        self._files = [item for item in found if isinstance(item, DuckFile)]
+        self._remotes = [item for item in found if isinstance(item, Remote)]
         self._borrowed = next((item for item in found if isinstance(item, Connection)), None)
         if self._borrowed and len(found) > 1:
             raise Error(
@@ -72,7 +76,9 @@ class Database:
         with ExitStack() as stack:
             if self._borrowed:
                 stack.enter_context(_BORROWED)
-            session = Session(self._borrowed or stack.enter_context(self._own_connection().cursor()))
+            connection = self._borrowed or stack.enter_context(self._own_connection().cursor())
+            snapshots = [stack.enter_context(closing(remote.snapshot())) for remote in self._remotes]
+            session = Session(connection, self._text_format)
             stack.callback(session.close)
             for name, table in self._tables:
                 if isinstance(table, Frame):
@@ -82,6 +88,9 @@ class Database:
             if self._borrowed or self._files:
                 for name, path in self._stored_tables(session).items():
                     session.offer(name, partial(self._open_stored, name, path), "a DuckDB database")
+            for snapshot in snapshots:
+                for name in snapshot.tables:
+                    session.offer(name, partial(self._open_remote, session, snapshot, name), f"in {snapshot.shown}")
             yield session
 
     def _own_connection(self) -> Connection:
@@ -90,7 +99,7 @@ class Database:
                 connection = new_connection()
                 for number, file in enumerate(self._files):
                     path = trees.render(trees.literal(str(file.path)))
-                    with explained(f"cannot open {file.path} as a DuckDB database", _OPENING_HINT):
+                    with explained(f"cannot open {file.path} as a DuckDB database or a SQLite file", _OPENING_HINT):
                         connection.execute(f"ATTACH {path} AS source{number} (TYPE duckdb, READ_ONLY)")
                 self._connection = connection
             return self._connection
@@ -114,12 +123,17 @@ class Database:
         public = next(parts for parts in (path[2:], path[1:], path[::2], path) if ".".join(parts) == name)
         return Opened(path, self._counts[path], public=public)
 
+    def _open_remote(self, session: Session, snapshot: Snapshot, name: str) -> Opened:
+        path = snapshot.tables[name]
+        public = path[-1:] if path[-1] == name else path
+        return Opened((), Counts(), public=public, remote=RemoteTable(snapshot, name, session.receive))
+
     def _open_frame(self, session: Session, frame: Frame) -> Opened:
         path = session.register(frame.arrow(), f"cannot read the table `{frame.name}`")
         return Opened(path, self._counts[frame], decoded=True)
 
     def _open_file(self, session: Session, file: TableFile) -> Opened:
-        with self._lock, explained(f"cannot read {file.path}"):
+        with self._lock:
             version = file.version
             if file not in self._loaded or self._loaded[file][0] != version:
                 path, types = file.load(session.connection)
@@ -127,9 +141,15 @@ class Database:
             return self._loaded[file][1]
 
 
-def connect(*sources: Any) -> Database:
-    """Open DuckDB files, folders of CSV, TSV and Parquet files, such files, dicts of tables, or a DuckDB connection."""
-    return sources[0] if len(sources) == 1 and isinstance(sources[0], Database) else Database(sources)
+def connect(*sources: Any, **options: Any) -> Database:
+    """Open files, folders, DuckDB and SQLite files, PostgreSQL URLs, dicts of tables, or a DuckDB connection.
+
+    The `options` settle what a text file leaves open: `encoding`, `separator`, `header_line`, `decimal` ("." or ","),
+    `dates` ("day-first" or "month-first") and `as_text` (names of columns). docs/sources.md describes them.
+    """
+    if len(sources) == 1 and isinstance(sources[0], Database) and not options:
+        return sources[0]
+    return Database(sources, TextFormat.of(options))
 
 
 @contextmanager

@@ -2,65 +2,72 @@
 
 from __future__ import annotations
 
-import glob
-import re
-from dataclasses import dataclass
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sqlglot import exp
-
-from tldb.data.duck import Connection, unique_suffix
-from tldb.data.spelling import typed_columns
+from tldb.data.column_types import store_typed
+from tldb.data.delimited import read_delimited
+from tldb.data.duck import Connection, explained, unique_suffix
+from tldb.data.json_lines import read_json_lines
+from tldb.data.parquet import parquet_query, parts
+from tldb.data.text_format import TextFormat, option
 from tldb.errors import Error
 from tldb.ir.types import Type
-from tldb.sql import trees
-from tldb.sql.trees import column, literal, render, select, table, template
 
-_TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-SUFFIXES = (*_TEXT_SUFFIXES, ".parquet")
-
-_READ_PARQUET = "SELECT * FROM READ_PARQUET(path, hive_partitioning = FALSE)"
-_TEXT_OPTIONS = """header = TRUE, all_varchar = TRUE, quote = '"', escape = '"', skip = 0, comment = ''"""
+_DELIMITED, _JSON_LINES = (".csv", ".tsv", ".csv.gz", ".tsv.gz"), (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
+WORKBOOK = ".xlsx"
+SUFFIXES = (*_DELIMITED, *_JSON_LINES, WORKBOOK, ".parquet")
 
 
 @dataclass(frozen=True)
 class TableFile:
-    path: Path
+    path: Path  # or a folder of Parquet files
+    format: TextFormat
+    sheet: str | None = None
 
     @property
-    def version(self) -> tuple[int, int]:
-        try:
-            status = self.path.stat()
-        except OSError as error:
-            raise Error(f"cannot read {self.path}: {error.strerror}") from error
-        return status.st_mtime_ns, status.st_size
+    def version(self) -> object:
+        with self._explained():
+            files = parts(self.path) if self.path.is_dir() else [self.path]
+            return [(file, status.st_mtime_ns, status.st_size) for file in files for status in [file.stat()]]
 
     def load(self, connection: Connection) -> tuple[tuple[str, ...], tuple[Type, ...]]:
         """Where its rows now are and, for text, their types. Text is parsed once; Parquet is read where it lies."""
         path = ("memory", "main", f"file_{unique_suffix()}")
-        name, file = render(table(*path)), literal(glob.escape(str(self.path)))
-        if not self.path.name.lower().endswith(_TEXT_SUFFIXES):
-            connection.execute(f"CREATE VIEW {name} AS {render(template(_READ_PARQUET, path=file))}")
-            return path, ()
-        if not self.version[1]:
-            raise Error(f"cannot read {self.path}: it is empty, and has not even a header")
-        read = f"READ_CSV({render(file)}, hive_partitioning = FALSE, {_TEXT_OPTIONS}"
-        connection.execute(f"CREATE TABLE {name} AS FROM {read})")
-        columns = connection.sql(f"FROM {name}").columns
-        if len(columns) == 1 and (separator := re.search("[,;\t|]", columns[0])):
-            # No separator fitted every line. Told the header's, DuckDB names the line that is at fault.
-            fields = ", ".join(f"c{k}: 'VARCHAR'" for k in range(columns[0].count(separator[0]) + 1))
-            connection.execute(
-                f"FROM {read}, auto_detect = FALSE, delim = '{separator[0]}', columns = {{{fields}}})"
-            ).fetchall()
+        with self._explained(), explained():
+            if self.path.is_dir() or self.path.name.lower().endswith(".parquet"):
+                connection.execute(f"CREATE VIEW {'.'.join(path)} AS {parquet_query(connection, self.path)}")
+                return path, ()
+            with connection.cursor() as own:  # whose temporary tables go with it
+                return path, self._load_text(own, ".".join(path))
 
-        def has_semicolons() -> bool:
-            return connection.execute(f"SELECT Delimiter FROM SNIFF_CSV({render(file)})").fetchall() == [(";",)]
+    def _load_text(self, connection: Connection, target: str) -> tuple[Type, ...]:
+        name, format_ = self.path.name.lower(), self.format
+        if name.endswith(WORKBOOK):
+            from tldb.data.workbooks import sheet_text
 
-        typed = typed_columns(connection, table(*path), columns, has_semicolons)
-        values = [trees.named(value, name) for name, (value, _) in zip(columns, typed)]
-        # Spreadsheets save an empty row as its separators alone.
-        filled = trees.conjunction((trees.is_not_null(column(name)) for name in columns), exp.Or)
-        rows = select(values, table(*path), [filled] if columns[1:] else [])
-        connection.execute(f"CREATE OR REPLACE TABLE {name} AS {render(rows)}")
-        return path, tuple(type_ for _, type_ in typed)
+            raw = read_delimited(connection, sheet_text(self.path, self.sheet), replace(format_, separator=","), "raw")
+            return store_typed(connection, raw, format_, target)
+        with (gzip.open if name.endswith(".gz") else open)(self.path, "rt", encoding=format_.encoding) as text:
+            if name.endswith(_JSON_LINES):
+                raw, format_ = read_json_lines(connection, text, "raw"), replace(format_, decimal=".")
+            else:
+                raw = read_delimited(connection, text, format_, "raw", "\t" if ".tsv" in name else None)
+        return store_typed(connection, raw, format_, target)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        doing = f"cannot read {self.path}" + (f", sheet `{self.sheet}`" if self.sheet else "")
+        try:
+            yield
+        except Error as error:
+            raise Error(f"{doing}: {error.message}", hint=error.hint) from error
+        except UnicodeError as error:
+            hint = f"name its encoding, such as {option('encoding', 'cp1252', 'utf-16')}"
+            raise Error(f"{doing}: it is not {self.format.encoding} text", hint=hint) from error
+        except (OSError, EOFError, zlib.error) as error:
+            raise Error(f"{doing}: {getattr(error, 'strerror', None) or error}") from error

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +12,12 @@ import duckdb
 import pyarrow as pa
 
 from tldb.data.duck import Connection, explained, unique_suffix
+from tldb.data.needs import Need, needs
+from tldb.data.remote import Keys, RemoteTable
 from tldb.data.statistics import Counts
+from tldb.data.text_format import TextFormat
 from tldb.errors import Error
-from tldb.ir.module import Table
+from tldb.ir.module import Module, Table
 from tldb.ir.types import Type, from_sql
 from tldb.sql import trees
 
@@ -28,11 +32,13 @@ class Opened:
     types: tuple[Type, ...] = ()  # where more is known of them than DuckDB states
     public: tuple[str, ...] = ()  # the parts of its name, if it has several
     decoded: bool = False  # on every scan, as Parquet and Arrow are
+    remote: RemoteTable | None = None  # in place of a path
 
 
 class Session:
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: Connection, text_format: TextFormat) -> None:
+        self.connection, self.text_format = connection, text_format
+        self._needs: dict[str, Need] = {}
         self._offers: dict[str, list[tuple[Callable[[], Opened], str]]] = {}
         self._opened: dict[str, Opened] = {}
         self._tables: dict[str, Table] = {}
@@ -50,10 +56,22 @@ class Session:
         """Hide the rows of a table that fail a condition."""
         self.table(name)
         whole, view = self._opened[name], f"tldb_{unique_suffix()}"
-        rows = trees.select([trees.template("*")], trees.table(*whole.path), [condition])
+        rows = trees.select([trees.template("*")], trees.table(*self.locate(name)), [condition])
         self._undo.append(lambda: self.connection.execute(f"DROP VIEW IF EXISTS temp.main.{view}"))
         self.fetch(f"CREATE TEMPORARY VIEW {view} AS {trees.render(rows)}")
-        self._replace(name, replace(whole, path=("temp", "main", view), counts=Counts()))
+        self._replace(name, replace(whole, path=("temp", "main", view), counts=Counts(), remote=None))
+
+    def reading(self, module: Module, fetch: bool = False) -> Session:
+        """This session for one module, which may see no more of a remote table than that module needs.
+
+        Unless they are to be fetched now, the other system counts its rows for the planner.
+        """
+        tables = (name for name, entry in module.entries.items() if isinstance(entry, Table))
+        view = copy(self)
+        view._needs = needs(module, {name for name in tables if self._opened[name].remote})
+        for name in view._needs if fetch else ():
+            view.locate(name)
+        return view
 
     def hold(self, name: str) -> None:
         """Copy a small table into DuckDB's own format, if it would otherwise be decoded for each of many scans."""
@@ -85,32 +103,42 @@ class Session:
             if others:
                 raise Error(f"there are two tables named `{name}`: {origin}, and {others[0][1]}")
             self._opened[name] = opened = opener()
-            described = self.fetch(f"DESCRIBE {trees.render(trees.table(*opened.path))}", f"cannot read `{name}`")
-            columns, kinds = [row[0] for row in described], [from_sql(row[1]) for row in described]
-            kinds = list(opened.types or kinds)
+            if opened.remote:
+                columns, kinds = opened.remote.columns, opened.remote.types
+            else:
+                found = self.fetch(f"DESCRIBE {trees.render(trees.table(*opened.path))}", f"cannot read `{name}`")
+                columns = tuple(row[0] for row in found)
+                kinds = opened.types or tuple(from_sql(row[1]) for row in found)
             if any("ZONE" in kind.sql or "TZ" in kind.sql for kind in kinds):
                 self._use_utc()
-            self._tables[name] = Table(name, tuple(columns), tuple(kinds))
+            self._tables[name] = Table(name, columns, kinds)
         return self._tables[name]
 
     def locate(self, name: str) -> tuple[str, ...]:
-        return self._opened[name].path
+        remote = self._opened[name].remote
+        return remote.extract(self._needs.get(name, remote.whole)).path if remote else self._opened[name].path
+
+    def remote_keys(self, name: str) -> Keys:
+        """The keys that another database system states."""
+        remote = self._opened[name].remote
+        return remote.keys() if remote else Keys()
 
     def public_path(self, name: str) -> tuple[str, ...]:
         """The table's name in SQL that runs elsewhere."""
         return self._opened[name].public or (name,)
 
     def rows(self, table: str) -> int:
+        if remote := self._opened[table].remote:
+            return remote.rows(self._needs.get(table, remote.whole))
         if table not in self._rows:
             count = trees.template("SELECT COUNT(*) FROM t", t=trees.table(*self.locate(table)))
             self._rows[table] = self.fetch(count)[0][0]
         return self._rows[table]
 
     def distinct(self, table: str, column: int) -> float:
-        opened = self._opened[table]
-        return opened.counts.distinct(
-            self.fetch, trees.table(*opened.path), self._tables[table].columns[column], self.rows(table)
-        )
+        opened, name = self._opened[table], self._tables[table].columns[column]
+        found = opened.remote.sample(self._needs.get(table, opened.remote.whole), column) if opened.remote else opened
+        return found.counts.distinct(self.fetch, trees.table(*found.path), name, self.rows(table))
 
     @property
     def memory(self) -> float:
@@ -126,7 +154,7 @@ class Session:
         with explained():
             return self.connection.sql(trees.render(query)).to_arrow_table()
 
-    def register(self, table: pa.Table, doing: str = "") -> tuple[str, ...]:
+    def register(self, table: pa.Table | pa.RecordBatchReader, doing: str = "") -> tuple[str, ...]:
         name = f"tldb_{unique_suffix()}"
         with explained(doing):
             self.connection.register(name, table)
@@ -134,10 +162,19 @@ class Session:
         return ("temp", "main", name)
 
     def store(self, query: trees.Sql) -> tuple[str, ...]:
+        return self._store(query)[0]
+
+    def receive(
+        self, rows: pa.RecordBatchReader, values: Sequence[trees.Sql], doing: str
+    ) -> tuple[tuple[str, ...], int]:
+        """Store values that are computed from a stream, and count them."""
+        return self._store(trees.select(values, trees.table(*self.register(rows, doing))), doing)
+
+    def _store(self, query: trees.Sql, doing: str = "") -> tuple[tuple[str, ...], int]:
         name = f"tldb_{unique_suffix()}"
         self._undo.append(lambda: self.connection.execute(f"DROP TABLE IF EXISTS temp.main.{name}"))
-        self.fetch(f"CREATE TEMPORARY TABLE {name} AS {trees.render(query)}")
-        return ("temp", "main", name)
+        ((rows,),) = self.fetch(f"CREATE TEMPORARY TABLE {name} AS {trees.render(query)}", doing)
+        return ("temp", "main", name), rows
 
     def close(self) -> None:
         while self._undo:

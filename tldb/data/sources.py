@@ -1,18 +1,24 @@
-"""The things that can hold tables: files, folders, data frames and DuckDB databases."""
+"""The things that can hold tables: files, folders, data frames and databases."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
 
 from tldb.data.duck import Connection
-from tldb.data.files import SUFFIXES, TableFile
+from tldb.data.files import SUFFIXES, WORKBOOK, TableFile
+from tldb.data.parquet import is_partitioned
+from tldb.data.remote import Snapshot
+from tldb.data.text_format import TextFormat
+from tldb.data.urls import PostgresUrl, is_postgres
 from tldb.errors import Error, listing, suggestion
 
 
@@ -54,56 +60,101 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 
 @dataclass(frozen=True)
-class DatabaseFile:
+class DuckFile:
     path: Path
 
 
-Source = tuple[str, TableFile | Frame] | DatabaseFile | Connection
+@dataclass(frozen=True)
+class Remote:
+    snapshot: Callable[[], Snapshot]
 
 
-def sources(given: Any) -> Iterator[Source]:
+Source = tuple[str, TableFile | Frame] | DuckFile | Remote | Connection
+
+
+@runtime_checkable
+class Connected(Protocol):
+    """A `Database`, whose files keep their own options when it is combined with others."""
+
+    _sources: list[Source]
+
+
+def sources(given: Any, format_: TextFormat) -> Iterator[Source]:
     """The tables and databases in whatever a user gave as a data source."""
     if isinstance(given, list | tuple):
         for part in given:
-            yield from sources(part)
+            yield from sources(part, format_)
     elif isinstance(given, Mapping):
         for name, table in given.items():
             is_path = isinstance(table, str | os.PathLike)
-            yield str(name), _table_file(_existing(table)) if is_path else Frame(name, table)
+            yield str(name), _table_file(_existing(table), format_) if is_path else Frame(name, table)
+    elif isinstance(given, str) and is_postgres(given):
+        from tldb.data.postgres_snapshot import PostgresSnapshot
+
+        yield Remote(partial(PostgresSnapshot, PostgresUrl(given)))
     elif isinstance(given, str | os.PathLike):
-        yield from _at_path(_existing(given))
+        yield from _at_path(_existing(os.fspath(given).removeprefix("sqlite:///")), format_)
     elif isinstance(given, Connection):
         yield given
+    elif isinstance(given, Connected):
+        yield from given._sources
     elif given is not None:
         hint = 'give a table its name: {"orders": frame}' if hasattr(given, "__arrow_c_stream__") else None
-        raise Error(f"a data source is a path, a DuckDB connection or a dict, not a {type(given).__name__}", hint=hint)
+        kinds = "a path, a PostgreSQL URL, a DuckDB connection or a dict"
+        raise Error(f"a data source is {kinds}, not a {type(given).__name__}", hint=hint)
 
 
-def _at_path(path: Path) -> Iterator[Source]:
-    if path.is_dir():
-        files = [file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith(".")]
-        yield from ((name, TableFile(file)) for file in files if (name := _table_name(file)))
-    elif name := _table_name(path):
-        yield name, TableFile(path)
+def _at_path(path: Path, format_: TextFormat) -> Iterator[Source]:
+    if path.is_dir() and not is_partitioned(path):
+        for entry in sorted(path.iterdir()):
+            if not entry.name.startswith((".", "~$")):  # the second is Excel's lock on an open workbook
+                yield from _tables(entry, format_, qualified=True)
+    elif path.is_dir() or _table_name(path):
+        yield from _tables(path, format_, qualified=False)
     else:
-        yield DatabaseFile(path)
+        from tldb.data.sqlite import SqliteSnapshot, is_sqlite
+
+        yield Remote(partial(SqliteSnapshot, path)) if is_sqlite(path) else DuckFile(path)
+
+
+def _tables(path: Path, format_: TextFormat, qualified: bool) -> Iterator[tuple[str, TableFile]]:
+    """A file's table, or one for each of several sheets."""
+    if path.is_dir() and is_partitioned(path):
+        yield path.name.removesuffix(".parquet"), TableFile(path, format_)
+    elif path.is_file() and (name := _table_name(path)):
+        sheets = _sheets(path)
+        for sheet in sheets:
+            own = name if len(sheets) == 1 else f"{name}.{sheet}" if qualified else str(sheet)
+            yield own, TableFile(path, format_, sheet)
+
+
+def _sheets(path: Path) -> Sequence[str | None]:
+    if not path.name.lower().endswith(WORKBOOK):
+        return [None]
+    from tldb.data.workbooks import sheet_names
+
+    return sheet_names(path) or [None]
 
 
 def _table_name(path: Path) -> str | None:
     return next((path.name[: -len(suffix)] for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
 
 
-def _table_file(path: Path) -> TableFile:
-    if not _table_name(path) or not path.is_file():
+def _table_file(path: Path, format_: TextFormat) -> TableFile:
+    if not _table_name(path) and not path.is_dir():
         raise Error(f"{path} is not a table: the file's name must end in one of {listing(SUFFIXES)}")
-    return TableFile(path)
+    if len(sheets := _sheets(path)) > 1:
+        hint = "give it as a source by itself, and each sheet is a table"
+        raise Error(f"{path} is not one table: it has the sheets {listing(map(str, sheets))}", hint=hint)
+    return TableFile(path, format_, sheets[0])
 
 
 def _existing(given: str | os.PathLike[str]) -> Path:
-    if "://" in str(given):  # not shown, since it may hold a password
-        raise Error("a URL is not a supported data source", hint="use a DuckDB file, a folder of files, or data frames")
     path = Path(given).expanduser()
-    if not os.path.exists(path):
-        nearby = os.listdir(path.parent) if os.path.isdir(path.parent) else []
-        raise Error(f"there is no file or folder {given}", hint=suggestion(path.name, nearby))
-    return path.absolute()
+    if os.path.exists(path):
+        return path.absolute()
+    if re.search(r"\w\w:/|(password|pwd) *=", str(given), re.IGNORECASE):  # not shown, since it may hold a password
+        hint = "a PostgreSQL database is a source by itself, written postgresql://USER@HOST/DATABASE"
+        raise Error("this kind of URL or connection string is not supported", hint=hint)
+    nearby = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+    raise Error(f"there is no file or folder {given}", hint=suggestion(path.name, nearby))

@@ -1,109 +1,120 @@
-"""The type of a column of text, by how all its values are spelled.
+"""The ways in which numbers, dates and truth values are spelled in text.
 
-DuckDB's own guesses would make a date of 01-02-03 and a boolean of F. The spellings here have only one meaning.
+DuckDB's own guesses would make a date of 01-02-03 and a boolean of F. Each spelling here has only one meaning.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import reduce
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 
-from sqlglot import exp
+from tldb.data.text_format import DAY_FIRST, MONTH_FIRST
+from tldb.ir.types import BOOLEAN, DATE, FLOAT, HUGE_INTEGER, INTEGER, TIMESTAMP, UNKNOWN, ZONED_TIMESTAMP, Type
 
-from tldb.data.duck import Connection
-from tldb.ir import types
-from tldb.ir.types import BOOLEAN, DATE, FLOAT, HUGE_INTEGER, INTEGER, TEXT, TIMESTAMP, UNKNOWN, ZONED_TIMESTAMP, Type
-from tldb.sql import trees
-from tldb.sql.trees import Sql, column, literal, render, select, template
-
-_DAY = r"\d{4}-\d\d-\d\d"
-_MOMENT = _DAY + r"[ T]\d\d:\d\d(:\d\d(\.\d+)?)?"
-_WHOLE = r"(0|[1-9]\d{0,17})"
-_MISSING, _GROUPED, _CODE, _ODD, _WORDS = "missing", "grouped", "code", "odd", "words"
-_SPELLINGS: dict[Type | str, str] = {
-    INTEGER: f"-?{_WHOLE}",
-    _GROUPED: r"-?[1-9]\d{0,2}\.\d{3}",  # a float, unless the point groups thousands
-    FLOAT: rf"[-+]?((0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|{_WHOLE}\.?([eE][-+]\d+)?)|(?i:[-+]?inf(inity)?|nan)",
-    HUGE_INTEGER: r"-?[1-9]\d{18,37}",
-    DATE: _DAY,
-    TIMESTAMP: _MOMENT,
-    ZONED_TIMESTAMP: _MOMENT + r"(Z| UTC|[-+]\d\d(:?\d\d)?)",
-    BOOLEAN: "(?i:true|false)",
-    _MISSING: r"(?i:na|n/a|#n/a|null|none)|\\N|",
-    _CODE: r"\d+",
-    _ODD: r"[-+−($€£]*\d[\d.,'’ /:\x{a0}-]*[%)€]?",  # a number or a date in a spelling that is not certain
-}
-_KINDS = (*_SPELLINGS, _WORDS)
-_GLANCE = 1000  # rows that are enough to see that a column is plain text
-_MOSTLY = 0.5
-
-Counts = dict[Type | str, int]
+# Both Python and DuckDB run these patterns.
+MISSING = r"(?i:na|n/a|#n/a|null|none)|\\N|"
+_WHOLE, _HUGE = r"(0|[1-9]\d{0,17})", r"(0|[1-9]\d{0,37})"
+_SHORT_PLUS = r"\+(0|[1-9]\d{0,5})"  # a longer one is a telephone number
+_EXPONENT = r"[eE][-+]?\d+"
+_GAPS = " \u00a0\u202f'’"
+_DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
+_NAMED_MONTH = r"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?)"
+_ISO_DAY = r"\d{4}-\d\d-\d\d"
+_ISO_MOMENT = _ISO_DAY + r"([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+_CLOCK = r"(,? \d\d?:\d\d(:\d\d(\.\d{1,6})?)?( [AaPp][Mm])?)?"
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
-def typed_columns(
-    connection: Connection, rows: Sql, columns: Sequence[str], has_semicolons: Callable[[], bool]
-) -> list[tuple[Sql, Type]]:
-    """Each column's value and type. Text that was probably meant as numbers or dates carries a doubt."""
-    counts = _counts(connection, template(f"(SELECT * FROM t LIMIT {_GLANCE})", t=rows), columns)
-    counts |= _counts(connection, rows, [name for name in columns if not _is_words(counts[name])])
-    result = []
-    for name in columns:
-        found = counts[name]
-        type_ = _common([FLOAT if kind == _GROUPED else kind for kind in found if kind != _MISSING])
-        if _GROUPED in found and FLOAT not in found and has_semicolons():
-            type_ = TEXT
-        if type_ == UNKNOWN and found:
-            type_ = TEXT
-        value = trees.cast(column(name), type_, exp.TryCast)  # which leaves NULL for what is missing
-        if type_ == TEXT:
-            value, type_ = column(name), replace(TEXT, doubt=_doubt(connection, rows, name, found))
-        result.append((value, type_))
-    return result
+@dataclass(frozen=True)
+class Spelling:
+    type: Type
+    pattern: str
+    plain: str = "{c}"  # SQL that turns such text into what DuckDB can cast
+    convention: str | None = None  # the decimal mark or the order of day and month, if it depends on one
+    on_request: bool = False  # only if an option says how dates are written
+
+    def value(self, column: str) -> str:
+        return f"TRY_CAST({self.plain.replace('{c}', column)} AS {self.type.sql})"
 
 
-def _kind_of(name: str) -> Sql:
-    """The position of a value's spelling in _KINDS."""
-    cases = []
-    for number, (kind, form) in enumerate(_SPELLINGS.items()):
-        real = " AND TRY_CAST(c AS TIMESTAMP) IS NOT NULL" if isinstance(kind, Type) and kind.temporal else ""
-        cases.append(f"WHEN REGEXP_FULL_MATCH(c, {render(literal(f' *({form}) *'))}){real} THEN {number}")
-    return template(f"CASE {' '.join(cases)} WHEN c IS NOT NULL THEN {len(_SPELLINGS)} END", c=column(name))
+def _grouped(marks: str, groups: str = "+") -> str:
+    return rf"[1-9]\d{{0,2}}([{marks}]\d{{3}}){groups}"
 
 
-def _counts(connection: Connection, rows: Sql, columns: Sequence[str]) -> dict[str, Counts]:
-    """How often each spelling occurs. As one list, the columns share the expression, which is slow to prepare."""
-    counts: dict[str, Counts] = {name: {} for name in columns}
-    if columns:
-        cells = exp.Array(expressions=list(map(column, columns)))
-        stacked = template(
-            f"(SELECT UNNEST(RANGE({len(columns)})) AS k, UNNEST(cells) AS c FROM t)", cells=cells, t=rows
-        )
-        query = template(
-            "SELECT k, kind, COUNT(*) FROM t WHERE c IS NOT NULL GROUP BY 1, 2", kind=_kind_of("c"), t=stacked
-        )
-        for k, kind, count in connection.execute(render(query)).fetchall():
-            counts[columns[k]][_KINDS[kind]] = count
-    return counts
+def _numbers(decimal: str, thousands: str) -> Iterator[Spelling]:
+    # Four groups between points may be an IP address.
+    whole = f"[-−]?({_WHOLE}|{_grouped(thousands, '{1,2}' if thousands == '.' else '{1,5}')}|{_grouped(_GAPS)})"
+    fraction = rf"[-+−]?(0|[1-9]\d*|{_grouped(thousands)}|{_grouped(_GAPS)})?[{decimal}]\d+({_EXPONENT})?"
+    plain = _translated(f"−{decimal}{thousands}{_GAPS}", "-.")
+    yield Spelling(INTEGER, whole, plain, decimal)
+    yield Spelling(FLOAT, rf"{whole}|{_SHORT_PLUS}|{fraction}|-?\d[eE][-+]\d+|(?i:nan)", plain, decimal)
 
 
-def _is_words(found: Counts) -> bool:
-    return found.get(_WORDS, 0) > _MOSTLY * sum(count for kind, count in found.items() if kind != _MISSING)
+def _translated(old: str, new: str) -> str:
+    return "TRANSLATE({c}, '" + old.replace("'", "''") + f"', '{new}')"
 
 
-def _common(kinds: Sequence[Type | str]) -> Type:
-    known = [kind for kind in kinds if isinstance(kind, Type)]
-    if len(known) < len(kinds) or (BOOLEAN in known and len(known) > 1):
-        return TEXT
-    return reduce(lambda met, kind: types.common(met, kind) or TEXT, known, UNKNOWN)
+def _dates(pattern: str, parts: str, convention: str | None = None, short: bool = False) -> Iterator[Spelling]:
+    """`parts` is the format of the pattern's three groups."""
+    for type_, clock, clocks in [(DATE, "", _CLOCKS[:1]), (TIMESTAMP, _CLOCK, _CLOCKS)]:
+        text = rf"REGEXP_REPLACE(TRIM({{c}}), '^{pattern}(?:,?( )|$)', '\1 \2 \3\4')"
+        formats = [parts + each for each in clocks]
+        yield Spelling(type_, pattern + clock, f"TRY_STRPTIME({text}, {formats})", convention, short)
 
 
-def _doubt(connection: Connection, rows: Sql, name: str, found: Counts) -> str | None:
-    odd = [_KINDS.index(kind) for kind in (_ODD, _WORDS) if kind in found] or [_KINDS.index(_GROUPED)]
-    if _is_words(found) or _CODE in found or not found.keys() & {_ODD, _WORDS, _GROUPED}:
-        return None
-    numbered = template("(SELECT *, ROW_NUMBER() OVER () AS tldb_row FROM t)", t=rows)
-    test = template(f"kind IN ({', '.join(map(str, odd))})", kind=_kind_of(name))
-    query = select([column("tldb_row"), column(name)], numbered, [test]).limit(1, copy=False)
-    ((row, value),) = connection.execute(render(query)).fetchall()
-    return f"the column `{name}` is text because row {row} has {value[:40]!r}; write 1234.5 and 2020-01-31"
+def _all_dates() -> Iterator[Spelling]:
+    yield from _dates(rf"(\d{{4}})[-/.]{_MONTH}[-/.]{_DAY}", "%Y %m %d")
+    for year, code, short in [(r"(\d{4})", "%Y", False), (r"(\d\d)", "%y", True)]:
+        yield from _dates(f"{_DAY}[-/.]{_MONTH}[-/.]{year}", f"%d %m {code}", DAY_FIRST, short)
+        yield from _dates(f"{_MONTH}[-/.]{_DAY}[-/.]{year}", f"%m %d {code}", MONTH_FIRST, short)
+        yield from _dates(f"{_DAY}[- ]{_NAMED_MONTH}[- ]{year}", f"%d %b {code}", short=short)
+    yield from _dates(rf"{_NAMED_MONTH} {_DAY},? (\d{{4}})", "%b %d %Y")
+
+
+NOTHING = Spelling(UNKNOWN, "")
+PLAIN_FLOAT = Spelling(
+    FLOAT,
+    rf"[-+]?((0|[1-9]\d*)?\.\d+({_EXPONENT})?|(?i:inf(inity)?|nan))|(-?{_HUGE}|{_SHORT_PLUS})\.?([eE][-+]\d+)?",
+    convention=".",
+)
+PLAIN_INTEGER, PLAIN_DATE = Spelling(INTEGER, f"-?{_WHOLE}|{_SHORT_PLUS}"), Spelling(DATE, _ISO_DAY)
+PLAIN_BOOLEAN = Spelling(BOOLEAN, "(?i:true|false)", "TRIM({c})")
+SPELLINGS = (  # the narrowest first
+    PLAIN_INTEGER,
+    Spelling(HUGE_INTEGER, f"-?{_HUGE}"),
+    Spelling(INTEGER, f"[-−]?({_WHOLE}|{_grouped(_GAPS, '{1,5}')})", _translated(f"−{_GAPS}", "-")),
+    PLAIN_FLOAT,
+    *_numbers(".", ","),
+    *_numbers(",", "."),
+    PLAIN_BOOLEAN,
+    PLAIN_DATE,
+    Spelling(TIMESTAMP, _ISO_MOMENT),
+    Spelling(ZONED_TIMESTAMP, _ISO_MOMENT + r"(Z| UTC| ?[-+]\d\d(:?\d\d)?)?"),
+    *_all_dates(),
+)
+_VALUE = rf"[-+−($€£]*[.,]?\d[\d.,/:{_GAPS}-]*[%)€]?|{_ISO_DAY}T.*|\d+(\.\d+)?[eE][-+]\d+"
+
+
+def padded(pattern: str) -> str:
+    return f" *(?:{pattern}) *"
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(padded(pattern), re.ASCII)
+
+
+def is_missing(text: str) -> bool:
+    return bool(compiled(MISSING).fullmatch(text))
+
+
+def is_value(text: str) -> bool:
+    """Whether it looks like a number or a date, in a spelling that is known or not.
+
+    >>> [is_value(text) for text in ("$1,200", "01/02/03", "5 May 2024", "B12")]
+    [True, True, True, False]
+    """
+    named = rf"(\d\d?[- ])?{_NAMED_MONTH}[- ]\d[\d ,:]*"
+    return bool(compiled(_VALUE).fullmatch(text) or (text[-1:].isdigit() and compiled(named).fullmatch(text)))

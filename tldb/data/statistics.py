@@ -8,13 +8,13 @@ from typing import Any
 
 from tldb.sql import trees
 
-_SAMPLE = 100_000
+SAMPLE = 100_000
 _COUNT_ALL = "SELECT COUNT(*) FROM (SELECT DISTINCT c FROM t)"
 _COUNT = f"""
-    SELECT COUNT(*), COUNT(*) FILTER (WHERE first <= {_SAMPLE // 2})
+    SELECT COUNT(*), COUNT(*) FILTER (WHERE first <= {SAMPLE // 2})
     FROM (
         SELECT MIN(position) AS first
-        FROM (SELECT key, ROW_NUMBER() OVER () AS position FROM (SELECT c AS key FROM t LIMIT {_SAMPLE}))
+        FROM (SELECT key, ROW_NUMBER() OVER () AS position FROM (SELECT c AS key FROM t LIMIT {SAMPLE}))
         GROUP BY key
     )"""
 
@@ -28,7 +28,7 @@ class Counts:
     def distinct(self, fetch: Callable[[trees.Sql], Any], source: trees.Sql, column: str, rows: int) -> float:
         if (column, rows) not in self._known:
             parts = {"c": trees.column(column), "t": source}
-            if rows <= _SAMPLE:
+            if rows <= SAMPLE:
                 ((count,),) = fetch(trees.template(_COUNT_ALL, **parts))
             else:
                 ((seen, seen_by_half),) = fetch(trees.template(_COUNT, **parts))
@@ -44,10 +44,10 @@ def extrapolate(seen: int, seen_by_half: int, rows: int) -> float:
     (1000.0, 100)
     """
     if seen >= 1.98 * seen_by_half - 2 and seen - seen_by_half > 1:  # new values keep coming, as in a sorted column
-        return seen * rows / _SAMPLE
+        return seen * rows / SAMPLE
     # Drawing n times from d values finds d (1 - exp(-n / d)) of them.
     low, high = float(seen), float(rows)
     for _ in range(40):
         middle = math.sqrt(low * high)
-        low, high = (middle, high) if -middle * math.expm1(-_SAMPLE / middle) < seen else (low, middle)
+        low, high = (middle, high) if -middle * math.expm1(-SAMPLE / middle) < seen else (low, middle)
     return low

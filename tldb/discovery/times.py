@@ -102,7 +102,8 @@ def _doubt(profile: Profile, table: TableSchema, events: bool, late: Sequence[st
         if events or not _is_late(column.name, table.name)
     ]
     if disguised:
-        return f"{listing(disguised)} may hold times, but as text or numbers"
+        cause = next((f" ({doubt})" for name in disguised if (doubt := profile.columns[name].type.doubt)), "")
+        return f"{listing(disguised)} may hold times, but as text or numbers{cause}"
     return f"{listing(late)} may be later than the row itself, and there is no other time" if late else None
 
 
