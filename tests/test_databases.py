@@ -303,6 +303,14 @@ def test_a_missing_driver_is_named(monkeypatch):
         tldb.connect("postgresql://127.0.0.1/shop")
 
 
+def test_a_model_reads_its_rows_with_the_options_of_the_database(learned, tmp_path):
+    folder, tables, _ = learned
+    frame = tables["labels"].to_pandas()
+    frame.to_csv(tmp_path / "rows.csv", index=False, sep=";", date_format="%d/%m/%y %H:%M:%S", encoding="utf-16")
+    db = tldb.connect(folder, encoding="utf-16", dates="day-first")
+    assert learned[2].predict(tmp_path / "rows.csv", db).rows() == learned[2].predict("labels", folder).rows()
+
+
 def test_a_table_is_written_whole_or_not_at_all(postgres_url):
     from tldb.data.postgres_output import write_table
     from tldb.data.urls import PostgresUrl

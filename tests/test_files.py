@@ -75,6 +75,8 @@ def test_each_way_to_save_a_table_gives_the_same_rows(tmp_path, way):
         ),
         ("at\n2024-02-01T10:00:00+01:00\n", [(datetime(2024, 2, 1, 9, tzinfo=UTC),)]),
         ("a,b\n#1,2\nx,NA\n", [("#1", 2), ("x", None)]),
+        ('a,b\n1,"x;y\nx;y\nx;y\nx;y"\n', [(1, "x;y\nx;y\nx;y\nx;y")]),
+        ("a\n5 Market 2024\n", [("5 Market 2024",)]),
         ("a,b\nNA,\n", [("NA", None)]),
         ("price\n2\n1,5\n3,5\n", [(1.5,), (2.0,), (3.5,)]),
         ("a;b\n1.200;0,5\n", [(1200, 0.5)]),

@@ -1,4 +1,6 @@
 import datetime
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -68,6 +70,14 @@ def test_a_duckdb_file_with_schemas_and_views_is_left_unchanged(tmp_path):
     duckdb.connect(path).close()  # no lock is left
 
 
+def test_a_file_that_this_process_has_open_stays_locked(tmp_path):
+    with duckdb.connect(path := tmp_path / "open.db"):
+        with pytest.raises(tldb.Error, match="pass that connection"):
+            CLOSURE.query(db=path)
+        lock = "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+        assert b"BlockingIOError" in subprocess.run([sys.executable, "-c", lock, path], capture_output=True).stderr
+
+
 def test_a_connection_is_left_as_it_was_found():
     connection = duckdb.connect()
     connection.execute("SET TimeZone = 'Asia/Tokyo'; BEGIN")
@@ -90,7 +100,7 @@ def test_bad_sources(tmp_path):
     (tmp_path / "notes.txt").write_text("no database")
     for source, message in [
         (tmp_path / "note.txt", "did you mean `notes.txt`"),
-        (tmp_path / "notes.txt", "as a DuckDB database or a SQLite file"),
+        (tmp_path / "notes.txt", "as a DuckDB database"),
         ({"edge": tmp_path / "notes.txt"}, "is not a table"),
         ({"edge": 3}, "`edge` is a int"),
         ({"edge": {"a": [1, "x"]}}, "cannot read the table `edge`"),

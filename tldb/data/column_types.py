@@ -121,7 +121,8 @@ def _fails(column: str, spelling: Spelling) -> str:
     if spelling == NOTHING:
         return f"{column} IS NOT NULL"
     pattern, missing = (padded(each).replace("'", "''") for each in (spelling.pattern, MISSING))
-    return f"""CASE WHEN REGEXP_FULL_MATCH({column}, '{pattern}') THEN {spelling.value(column)} IS NULL
+    impossible = f"{spelling.value(column)} IS NULL" if spelling.type.temporal else "FALSE"  # such as 30 February
+    return f"""CASE WHEN REGEXP_FULL_MATCH({column}, '{pattern}') THEN {impossible}
         ELSE NOT REGEXP_FULL_MATCH({column}, '{missing}') END"""
 
 

@@ -99,7 +99,7 @@ class Database:
                 connection = new_connection()
                 for number, file in enumerate(self._files):
                     path = trees.render(trees.literal(str(file.path)))
-                    with explained(f"cannot open {file.path} as a DuckDB database or a SQLite file", _OPENING_HINT):
+                    with explained(f"cannot open {file.path} as a DuckDB database", _OPENING_HINT):
                         connection.execute(f"ATTACH {path} AS source{number} (TYPE duckdb, READ_ONLY)")
                 self._connection = connection
             return self._connection

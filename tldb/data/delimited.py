@@ -45,7 +45,7 @@ def read_delimited(
             table=table,
         )
         # Spreadsheets save an empty row as its separators alone. In a single column, "" is a row with a NULL.
-        filled = " OR ".join(f"TRIM({column}, ' \t') <> ''" for column in columns)
+        filled = " OR ".join(f"{column} >= '!' OR TRIM({column}, ' \t') <> ''" for column in columns)
         rows = f"* FROM {source} WHERE {filled}"
         if not columns[1:]:
             rows = f"NULLIF(c0, '') AS c0 FROM {source} AS t WHERE {filled} OR t.c0 = ''"

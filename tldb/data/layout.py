@@ -90,18 +90,19 @@ def _rows(lines: Sequence[str], start: int, separator: str) -> list[_Row]:
 
 
 def _separator(split: dict[str, list[_Row]], header_first: bool, usual: str | None) -> str:
-    """The one that gives the longest run of rows the same number of fields, with the fewest quotes inside them."""
+    """The one that gives all rows, or the longest run, equally many fields, with the fewest quotes inside them."""
 
-    def merit(separator: str) -> tuple[int, int, bool]:
+    def merit(separator: str) -> tuple[int, int, int, bool]:
         widths = [len(row.cells) for row in split[separator]]
         width = widths[0] if header_first or _commonest(widths) == 1 else _commonest(widths)
         quotes = sum("".join(row.cells).count('"') for row in split[separator])
         run = max(len(list(alike)) for each, alike in groupby(widths) if each == width)
-        return run if width > 1 else 0, -quotes, separator == usual
+        fit = (run == len(widths), run) if width > 1 else (0, 0)
+        return *fit, -quotes, separator == usual
 
     merits = {separator: merit(separator) for separator in split}
     best, *others = (separator for separator in split if merits[separator] == max(merits.values()))
-    if others and merits[best][0]:
+    if others and merits[best][1]:
         ways = option("separator", *(repr(separator).replace(r"'\t'", "tab") for separator in (best, others[0])))
         raise Error(f"both {best!r} and {others[0]!r} could separate its columns", hint=f"give {ways}")
     return best

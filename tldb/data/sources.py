@@ -21,6 +21,8 @@ from tldb.data.text_format import TextFormat
 from tldb.data.urls import PostgresUrl, is_postgres
 from tldb.errors import Error, listing, suggestion
 
+_SQLITE = b"SQLite format 3\0"
+
 
 class Frame:
     def __init__(self, name: str, frame: Any) -> None:
@@ -111,10 +113,25 @@ def _at_path(path: Path, format_: TextFormat) -> Iterator[Source]:
                 yield from _tables(entry, format_, qualified=True)
     elif path.is_dir() or _table_name(path):
         yield from _tables(path, format_, qualified=False)
-    else:
-        from tldb.data.sqlite import SqliteSnapshot, is_sqlite
+    elif _first_bytes(path, len(_SQLITE)) in (_SQLITE, b""):  # which writes nothing until it has a table
+        from tldb.data.sqlite import SqliteSnapshot
 
-        yield Remote(partial(SqliteSnapshot, path)) if is_sqlite(path) else DuckFile(path)
+        yield Remote(partial(SqliteSnapshot, path))
+    else:
+        yield DuckFile(path)
+
+
+def _first_bytes(path: Path, count: int) -> bytes:
+    """Through a descriptor that the process has already, if any: closing another would release its locks."""
+    for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                return os.pread(descriptor, count, 0)
+    try:
+        with path.open("rb") as file:
+            return file.read(count)
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from error
 
 
 def _tables(path: Path, format_: TextFormat, qualified: bool) -> Iterator[tuple[str, TableFile]]:

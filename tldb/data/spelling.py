@@ -20,7 +20,8 @@ _SHORT_PLUS = r"\+(0|[1-9]\d{0,5})"  # a longer one is a telephone number
 _EXPONENT = r"[eE][-+]?\d+"
 _GAPS = " \u00a0\u202f'’"
 _DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
-_NAMED_MONTH = r"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?)"
+_MONTH_ENDS = "uary|ruary|ch|il|e|y|ust|t|tember|ober|ember"
+_NAMED_MONTH = rf"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:{_MONTH_ENDS})?\.?)"
 _ISO_DAY = r"\d{4}-\d\d-\d\d"
 _ISO_MOMENT = _ISO_DAY + r"([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _CLOCK = r"(,? \d\d?:\d\d(:\d\d(\.\d{1,6})?)?( [AaPp][Mm])?)?"
@@ -60,6 +61,8 @@ def _dates(pattern: str, parts: str, convention: str | None = None, short: bool 
     """`parts` is the format of the pattern's three groups."""
     for type_, clock, clocks in [(DATE, "", _CLOCKS[:1]), (TIMESTAMP, _CLOCK, _CLOCKS)]:
         text = rf"REGEXP_REPLACE(TRIM({{c}}), '^{pattern}(?:,?( )|$)', '\1 \2 \3\4')"
+        if type_ == DATE and "%b" not in parts:  # several times faster
+            text = "REPLACE(REPLACE(REPLACE({c}, '.', ' '), '/', ' '), '-', ' ')"
         formats = [parts + each for each in clocks]
         yield Spelling(type_, pattern + clock, f"TRY_STRPTIME({text}, {formats})", convention, short)
 

@@ -23,24 +23,10 @@ from tldb.ir.expr import Scalar
 from tldb.ir.types import BOOLEAN, DATE, FLOAT, INTEGER, TEXT, TIMESTAMP, UNKNOWN, ZONED_TIMESTAMP, from_sql
 
 _TABLES = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
-_BATCH = 20_000  # rows
+_BATCH = 2048  # rows
 _FLOAT_DIGITS = 15
 _SENT = {"unknown": pa.int64(), "integer": pa.int64(), "boolean": pa.int64(), "other": pa.binary()}
 _SENT |= {"float": pa.float64(), "decimal": pa.float64()}
-
-
-def is_sqlite(path: Path) -> bool:
-    try:
-        with closing(_connect(path)) as connection:
-            connection.execute("PRAGMA busy_timeout = 0")
-            connection.execute("PRAGMA schema_version")
-    except sqlite3.Error as error:
-        return error.sqlite_errorcode != sqlite3.SQLITE_NOTADB
-    return True
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, check_same_thread=False)  # DuckDB's threads read it
 
 
 class SqliteSnapshot(Snapshot):
@@ -49,9 +35,11 @@ class SqliteSnapshot(Snapshot):
     def __init__(self, path: Path) -> None:
         self.shown = str(path)
         with self._explained():
-            self._connection = _connect(path)
+            # DuckDB's threads read the streams.
+            self._connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, check_same_thread=False)
         self.fetch("BEGIN")
-        self.tables = {name: (name,) for (name,) in self.fetch(_TABLES)}
+        indexes = {name for _, name, kind, *_ in self.fetch("PRAGMA table_list") if kind == "shadow"}
+        self.tables = {name: (name,) for (name,) in self.fetch(_TABLES) if name not in indexes}
 
     def columns(self, table: str) -> list[RemoteColumn]:
         """SQLite does not enforce types, so each column has the first that all its values fit."""
