@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -53,6 +54,7 @@ class Error(Exception):
     """Anything that a program, its data or a call to tldb can get wrong."""
 
     def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
+        message = without_passwords(message)
         super().__init__(message, span, hint)
         self.message, self.span, self.hint = message, span, hint
         self.others: list[Error] = []
@@ -83,6 +85,15 @@ class ErrorList:
         if self._errors:
             first, *first.others = sorted(self._errors, key=lambda error: error.span.start if error.span else 0)
             raise first from None
+
+
+def without_passwords(text: str) -> str:
+    """A URL can be given by mistake wherever a name or a path is expected.
+
+    >>> without_passwords("cannot write postgresql://ann:secret@localhost/shop?password=secret")
+    'cannot write postgresql://ann:…@localhost/shop?password=…'
+    """
+    return re.sub(r"(?i)(\w\w:/+[^\s:/]*:).*(?=@)|(password=)\S*", r"\1\2…", text)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str | None:

@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8")
     try:
-        with tldb.connect(*arguments.db, *arguments.table) as database:
+        with tldb.connect(*arguments.db, *arguments.table, **arguments.text_format) as database:
             COMMANDS[arguments.command](database, arguments)
         sys.stdout.flush()
     except tldb.Error as error:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import fields
+from typing import Any, NoReturn
 
-from tldb.errors import Error
+from tldb.data.text_format import DATE_ORDERS, DECIMAL_MARKS, TextFormat
+from tldb.errors import Error, without_passwords
 from tldb.induction.task import KINDS, MOST_DEPTH
 from tldb.settings import ENGINES, PRECISIONS, byte_count
 from tldb.version import __version__
@@ -16,8 +18,13 @@ _OUT = "write a .parquet, .csv, .tsv, .json or .jsonl file"
 _UNTIL = "hide all rows that are dated later"
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_passwords(message))
+
+
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("tldb", description="A differentiable Datalog engine on a relational database.")
+    parser = _Parser("tldb", description="A differentiable Datalog engine on a relational database.")
     parser.add_argument("--version", action="version", version=f"tldb {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
     _model_commands(commands)
@@ -29,6 +36,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if problem := _wrong_combination(arguments):
         commands.choices[arguments.command].error(problem)
+    arguments.text_format = {option.name: vars(arguments).pop(option.name) for option in fields(TextFormat)}
     return arguments
 
 
@@ -49,7 +57,7 @@ def _wrong_combination(arguments: argparse.Namespace) -> str | None:
 def _command(commands: Any, name: str, summary: str, program: str | None = "PROGRAM") -> Any:
     parser = commands.add_parser(name, help=summary, description=summary)
     add = parser.add_argument
-    add("--db", action="append", default=[], metavar="SOURCE", help="a DuckDB file, a table's file, or a folder")
+    add("--db", action="append", default=[], metavar="SOURCE", help="a file, a folder, or a postgresql:// URL")
     add("--table", action="append", default=[], type=_named_table, metavar="NAME=FILE", help="add one table")
     if name != "schema":
         add("--seed", type=_at_least(0), metavar="N", help="for whatever is random (default: 0)")
@@ -64,6 +72,13 @@ def _command(commands: Any, name: str, summary: str, program: str | None = "PROG
         add("--max-rounds", type=_at_least(1), metavar="N", help="after which a recursion that may not end fails")
     if name in ("run", "explain", "sql"):
         add("--query", action="append", metavar="Q", help="a name or an atom (default: the program's queries)")
+    add = parser.add_argument_group("text files").add_argument
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--separator", metavar="C", help="one character, or tab (default: found in each file)")
+    add("--header-line", type=_at_least(0), metavar="N", help="0 for none (default: found in each file)")
+    add("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help="a point or a comma, where 1,200 could be either")
+    add("--dates", choices=DATE_ORDERS, help="how to read 01/02/2024")
+    add("--as-text", action="extend", type=_names, metavar="A,B", help="columns that stay text, however they look")
     return parser
 
 

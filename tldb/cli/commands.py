@@ -76,7 +76,7 @@ def _learn(database: tldb.Database, arguments: argparse.Namespace) -> None:
     from tldb.induction.task import SCORE
 
     check_writable(arguments.out)
-    options = vars(arguments).keys() - {"command", "db", "table", "out"}
+    options = vars(arguments).keys() - {"command", "db", "table", "text_format", "out"}
     model = tldb.learn(database, **_given(arguments, *options))
     model.save(arguments.out)
     for name, fact in header_facts(model.text):

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tldb.analysis.tables import matching
-from tldb.data.database import session_on
+from tldb.data.database import Database, session_on
 from tldb.data.session import Session
 from tldb.errors import Error, listing, suggestion
 from tldb.induction.asking import numbered
@@ -26,8 +26,8 @@ def stored_name(given: Any, session: Session) -> str | None:
     """The table of the database that a name or a path stands for, if any."""
     if not isinstance(given, str | os.PathLike):
         return None
-    if os.path.isfile(given):
-        files = (name for name in session.names if os.path.isfile(session.origin(name)))
+    if os.path.isfile(given) or (os.path.isdir(given) and not matching(str(given), session.names)):
+        files = (name for name in session.names if os.path.exists(session.origin(name)))
         return next((name for name in files if os.path.samefile(session.origin(name), given)), None)
     if found := matching(str(given), session.names):
         return found[0]
@@ -37,7 +37,7 @@ def stored_name(given: Any, session: Session) -> str | None:
 def read_rows(given: Any, session: Session, most: int | None = None) -> pa.Table:
     """A table of the database, a file or a frame, in its own order. Beyond `most` rows, a sample of them."""
     if (name := stored_name(given, session)) is None:
-        with session_on({"rows": given}) as own:
+        with session_on(None, Database({"rows": given}, session.text_format)) as own:
             return _read("rows", own, most)
     return _read(name, session, most)
 

@@ -29,12 +29,14 @@ class Job:
 
     def plan(self, compiled: Compiled, targets: Sequence[str] = (), learning: bool = False) -> Plan:
         goal = Goal(targets or [compiled.target], self.settings.engine, learning)
-        return split(compiled.module, goal, self.session, device_of(self.session, self.settings))
+        device = device_of(self.session, self.settings)
+        return split(compiled.module, goal, self.session.reading(compiled.module), device)
 
     def run(
         self, compiled: Compiled, targets: Sequence[str] = (), learning: bool = False, earlier: Run | None = None
     ) -> Run:
-        return Run(self.plan(compiled, targets, learning), self.session, self.settings, earlier=earlier)
+        session = self.session.reading(compiled.module, fetch=True)
+        return Run(self.plan(compiled, targets, learning), session, self.settings, earlier=earlier)
 
     def rows(self, answer: Definition) -> pa.Table:
         compiled = self.compile(answer)

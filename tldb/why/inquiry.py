@@ -14,7 +14,7 @@ from tldb.ir import types
 from tldb.ir.body import schedule
 from tldb.ir.expr import Atom, Call, Expr, Read, Var, Wildcard, accesses, as_vars, call, unique, variables
 from tldb.ir.graph import postorder, strata
-from tldb.ir.module import Array, Clause, Definition, Signature, dependencies
+from tldb.ir.module import Array, Clause, Definition, Signature, Table, dependencies
 from tldb.ir.semiring import AVG, MIN, OR, SUM, Semiring
 from tldb.ir.typing import Typing
 from tldb.plan.in_sql import plain_recursion
@@ -46,6 +46,8 @@ class Inquiry:
         dense = any(isinstance(entry, Array) for entry in self.entries.values())
         if job.settings.engine == "auto" and not dense:  # SQL computes a relation only once it is asked for
             job = replace(job, settings=replace(job.settings, engine="sql"))
+        for table in (entry for entry in self.entries.values() if isinstance(entry, Table)):
+            job.session.locate(table.name)  # fetches all of a remote one, since proofs show whole rows and failed ones
         self._run = job.run(compiled, targets)
         self.signatures = self._run.module.signatures
         self._graph, self._numbers = dependencies(self.definitions), itertools.count(1)
