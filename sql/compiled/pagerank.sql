@@ -90,9 +90,9 @@ WITH "Rank.1" AS (
       CAST(-1 AS BIGINT) AS "member",
       CAST(NULL AS BIGINT) AS "key1",
       CAST(NULL AS DOUBLE) AS "value2",
-      0,
-      0,
-      FALSE
+      0 AS "rounds",
+      0 AS "stale",
+      FALSE AS "settled"
     UNION ALL
     (
       WITH "Rank.loop1" AS (
@@ -145,7 +145,7 @@ WITH "Rank.1" AS (
             SELECT
               new.value IS DISTINCT FROM old.value
               AND NOT COALESCE(
-                ISFINITE(new.value)
+                ABS(new.value) < CAST('inf' AS DOUBLE)
                 AND ABS(new.value - old.value) <= 1e-10 * ABS(new.value) + 8.881784197001252e-16 * (
                   SELECT
                     MAX(ABS(value))
@@ -156,11 +156,11 @@ WITH "Rank.1" AS (
                     FROM "Rank.loop1" AS rows
                   ) AS scale
                   WHERE
-                    ISFINITE(value)
+                    ABS(value) < CAST('inf' AS DOUBLE)
                 ),
                 FALSE
               ) AS moved,
-              NOT ISFINITE(new.value) AS broken,
+              NOT ABS(new.value) < CAST('inf' AS DOUBLE) AS broken,
               CASE WHEN old.value IS NULL THEN 1 WHEN new.value IS NULL THEN -1 ELSE 0 END AS grown
             FROM (
               SELECT
@@ -180,9 +180,9 @@ WITH "Rank.1" AS (
                   "member" = 0
               ) AS rows
             ) AS old
-              ON new.key0 IS NOT DISTINCT FROM old.key0
+              ON new."key0" IS NOT DISTINCT FROM old."key0"
           ) AS changes
-        )
+        ) AS summary
         WHERE
           member = -1 AND NOT settled
       )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from sqlglot import exp
@@ -13,8 +14,9 @@ from tldb.plan.recursion import MOST_IMPROVEMENTS, MOST_INVENTED_ROWS, no_fixpoi
 from tldb.plan.steps import Method, Step, delta_name
 from tldb.settings import Settings
 from tldb.sql import trees
+from tldb.sql.dialects.base import AGGREGATES, Pair
 from tldb.sql.matches import Scope
-from tldb.sql.select import AGGREGATES, clause_query, column_names, definition_query
+from tldb.sql.select import clause_query, column_names, definition_query
 from tldb.sql.trees import Relation, Sql, cast, column, common_table, literal, named, select, table, template
 
 _MEMBER, _STATUS = "member", -1
@@ -27,17 +29,17 @@ _COUNTED_ROUND = """
     )"""
 # One round may join a great many rows to find a few.
 _BOUNDED_ROUND = "SELECT * FROM found QUALIFY CASE WHEN ROW_NUMBER() OVER () > most THEN ERROR(why) ELSE TRUE END"
-_PROGRESS = ("rounds", "stale", "settled")
+PROGRESS = ("rounds", "stale", "settled")
 _STATUS_ROW = f"""
     SELECT
-        CASE WHEN stale >= most_stale OR rounds >= most_rounds OR (broken AND NOT moved) THEN ERROR(why)
+        CASE WHEN stale >= most_stale OR rounds >= most_rounds OR (broken AND NOT moved) THEN failure
             ELSE rounds + 1 END AS rounds,
         CASE WHEN grown > 0 THEN 0 ELSE stale + 1 END AS stale,
         NOT moved AS settled
     FROM loop CROSS JOIN (
         SELECT COALESCE(BOOL_OR(moved), FALSE) AS moved, COALESCE(BOOL_OR(broken), FALSE) AS broken, SUM(grown) AS grown
         FROM changes
-    )
+    ) AS summary
     WHERE {_MEMBER} = {_STATUS} AND NOT settled"""
 
 
@@ -58,17 +60,17 @@ class Loop:
 
     def query(self) -> Sql:
         """The fixpoint. `relation` finds each member in it."""
-        return self._semi_naive() if self._step.method is Method.SEMI_NAIVE else self._iterated()
+        if self._step.method is Method.SEMI_NAIVE:
+            return self._semi_naive()
+        body = trees.union([self._first_iteration(), exp.Subquery(this=self._next_iteration((self._name,)))])
+        return self._result(body, PROGRESS, where=[column("settled")])
 
     def _semi_naive(self) -> Sql:
         """DuckDB gives each round the new rows under the table's name, and all of them under `recurring`."""
         step = self._step
         relations = {output: self.relation(output, "recurring") for output in step.outputs}
         relations |= {delta_name(output): self.relation(output) for output in step.outputs}
-        helpers = self._common_tables([d for d in step.definitions if d.name not in step.outputs], relations)
-        nothing = select(self._row(None, []), where=[literal(False)])
-        start = trees.union(self._matches(step.seeds, self._scope) or [nothing])
-        rounds = trees.with_tables(trees.union(self._matches(self._members, self._scope.extended(relations))), helpers)
+        start, rounds = self._seeds(), self._found(relations)
         keys = self._counting_keys() if step.invents or self._members[0].op is not OR else []
         if keys:
             start = template("SELECT *, 0, CAST(0 AS BIGINT) FROM q", q=trees.subquery(start, "seeds"))
@@ -89,6 +91,16 @@ class Loop:
         body = exp.Union(this=exp.Subquery(this=start), expression=exp.Subquery(this=rounds), distinct=True)
         return self._result(body, _COUNTERS if keys else (), keys=keys)
 
+    def _seeds(self) -> Sql:
+        nothing = select(self._row(None, []), where=[literal(False)])
+        return trees.union(self._matches(self._step.seeds, self._scope) or [nothing])
+
+    def _found(self, relations: dict[str, Relation]) -> Sql:
+        """What a semi-naive round finds, given where the members and their new rows are."""
+        step = self._step
+        helpers = self._common_tables([d for d in step.definitions if d.name not in step.outputs], relations)
+        return trees.with_tables(trees.union(self._matches(self._members, self._scope.extended(relations))), helpers)
+
     def _counting_keys(self) -> list[Sql]:
         """For USING KEY: keeps each key's best value, and counters that never make an old row look new."""
         op = self._members[0].op
@@ -99,33 +111,34 @@ class Loop:
         counters = [template(f"ARG_{op.name}({counter}, v)", v=value) for counter in _COUNTERS]
         return [*keys, AGGREGATES[op](this=value), *counters]
 
-    def _iterated(self) -> Sql:
+    def _first_iteration(self) -> Sql:
+        return select([*self._row(None, []), *map(named, map(literal, (0, 0, False)), PROGRESS)])
+
+    def _next_iteration(self, last: tuple[str, ...]) -> Sql:
         """Each round gives all the members anew, and a status row. Only the round that has settled is kept."""
         settings, status = self._settings, Relation((f"{self._name}.status",), ())
-        relations = {output: self.relation(output) for output in self._step.outputs}
-        tables = self._common_tables(self._step.definitions, relations)
-        changes = [_change(d, self.relation(d.name), relations[d.name], self._scope, settings) for d in self._members]
+        old = {output: self.relation(output).at(*last) for output in self._step.outputs}
+        tables = self._common_tables(self._step.definitions, relations := dict(old))
+        changes = [_change(d, old[d.name], relations[d.name], self._scope, settings) for d in self._members]
         status_row = template(
             _STATUS_ROW,
-            loop=table(self._name),
+            loop=table(*last),
             changes=trees.subquery(trees.union(changes), "changes"),
             most_stale=literal(settings.iteration_rounds),
             most_rounds=literal(max(settings.growth_rounds, settings.iteration_rounds)),
-            why=literal(self.failure.message),
+            failure=self._scope.dialect.failure(self.failure.message, INTEGER),
         )
         tables.append(common_table(status.path[0], status_row))
 
         def rows(member: str | None) -> Sql:
             values = [column(name, "member") for name in relations[member].columns] if member else []
-            progress = [column(name, "status") for name in _PROGRESS]
+            progress = [column(name, "status") for name in PROGRESS]
             query = select([*self._row(member, values), *progress], status.aliased("status"))
             if member:
                 query.set("joins", [exp.Join(this=relations[member].aliased("member"), kind="CROSS")])
             return query
 
-        start = select([*self._row(None, []), literal(0), literal(0), literal(False)])
-        rounds = trees.with_tables(trees.union([rows(member) for member in (None, *self._step.outputs)]), tables)
-        return self._result(trees.union([start, exp.Subquery(this=rounds)]), _PROGRESS, where=[column("settled")])
+        return trees.with_tables(trees.union([rows(member) for member in (None, *self._step.outputs)]), tables)
 
     def _result(self, body: Sql, extra: Sequence[str], keys: Sequence[Sql] = (), where: Sequence[Sql] = ()) -> Sql:
         recursion = common_table(self._name, body, [*self._slots, *extra])
@@ -176,21 +189,24 @@ def _change(member: Definition, old: Relation, new: Relation, scope: Scope, sett
         value = literal(True) if member.op is OR else column(relation.columns[-1])
         return trees.subquery(select([*keys, named(value, "value")], relation.aliased("rows")), alias)
 
+    dialect, signature = scope.dialect, scope.module.signatures[member.name]
     moved, broken = "new.value IS DISTINCT FROM old.value", "FALSE"
-    if scope.module.signatures[member.name].value == FLOAT:
-        scale = "(SELECT MAX(ABS(value)) FROM scale WHERE ISFINITE(value))"
-        close = f"ISFINITE(new.value) AND ABS(new.value - old.value) <= relative * ABS(new.value) + noise * {scale}"
+    if signature.value == FLOAT:  # NaN is the greatest float, so it is not less than infinity
+        scale = "(SELECT MAX(ABS(value)) FROM scale WHERE ABS(value) < inf)"
+        close = f"ABS(new.value) < inf AND ABS(new.value - old.value) <= relative * ABS(new.value) + noise * {scale}"
         moved += f" AND NOT COALESCE({close}, FALSE)"
-        broken = "NOT ISFINITE(new.value)" if member.op is SUM else "ISNAN(new.value)"
-    same = " AND ".join(f"new.key{k} IS NOT DISTINCT FROM old.key{k}" for k in range(member.arity)) or "TRUE"
+        broken = "NOT ABS(new.value) < inf" if member.op is SUM else "new.value > inf"
+    keys = [Pair(column(f"key{k}", "new"), column(f"key{k}", "old"), key, True) for k, key in enumerate(signature.keys)]
     relative, noise = map(literal, settings.convergence("float64"))
     return template(
         f"""SELECT {moved} AS moved, {broken} AS broken,
             CASE WHEN old.value IS NULL THEN 1 WHEN new.value IS NULL THEN -1 ELSE 0 END AS grown
-            FROM new FULL JOIN old ON {same}""",
+            FROM new FULL JOIN old ON same""",
         new=side(new, "new"),
         old=side(old, "old"),
         scale=side(new, "scale"),
+        same=trees.conjunction(dialect.equalities(keys)),
         relative=relative,
         noise=noise,
+        inf=literal(math.inf),
     )

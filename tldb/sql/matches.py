@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from tldb.ir.body import schedule
-from tldb.ir.expr import Access, Atom, Const, Expr, Read, Var, Wildcard, Window, is_call, variables
+from tldb.ir.expr import Access, Atom, Const, Expr, Read, Var, Wildcard, Window, is_call, keys_of, variables
 from tldb.ir.module import Clause, Module, Table
-from tldb.ir.types import BOOLEAN, FLOAT, INTEGER, TEXT, UNKNOWN, Type
+from tldb.ir.types import BOOLEAN, FLOAT, INTEGER, TEXT, UNKNOWN, Type, common
 from tldb.ir.typing import Typing
 from tldb.sql import trees
+from tldb.sql.dialects.base import DUCKDB, Dialect, Pair
 from tldb.sql.scalars import Scalars
 from tldb.sql.trees import Relation, Sql, binary, cast, column, conjunction, is_not_null, literal
+
+_MOST_REPEATED_NODES = 20_000
 
 
 @dataclass(frozen=True)
@@ -23,21 +26,23 @@ class Scope:
 
     module: Module
     relation: Callable[[str], Relation]
+    dialect: Dialect = DUCKDB
 
     def extended(self, relations: Mapping[str, Relation]) -> Scope:
-        return Scope(self.module, lambda name: relations.get(name) or self.relation(name))
+        return replace(self, relation=lambda name: relations.get(name) or self.relation(name))
 
 
 class Matches(Scalars):
     """The FROM and WHERE of a clause. Asking for a value adds the look-ups that it needs."""
 
     def __init__(self, clause: Clause, scope: Scope) -> None:
-        super().__init__(Typing(clause, scope.module.signatures))
+        super().__init__(Typing(clause, scope.module.signatures), scope.dialect)
         self.where: list[Sql] = []
         self._scope, self._signatures = scope, scope.module.signatures
         self._source: Sql | None = None
         self._joins: list[exp.Join] = []
         self._variables: dict[str, Sql] = {}
+        self._sources: list[dict[str, Sql]] = []  # for each table that is joined, its column for each variable
         self._joined: dict[Atom, str] = {}
         self._looked_up: dict[object, str] = {}
         self._aliases = 0
@@ -48,7 +53,7 @@ class Matches(Scalars):
             self._bind(*binder.args)
         for atom, alias in zip(plan.atoms, aliases):
             fixed = [k for k, arg in enumerate(atom.args) if not isinstance(arg, Var | Wildcard)]
-            self.where += [self._equal(atom, alias, k) for k in fixed]
+            self.where += self._equalities(atom, [self._pair(atom, alias, k) for k in fixed])
         self.where += map(self.condition, plan.conditions)
 
     def select(self, columns: Sequence[Sql]) -> exp.Select:
@@ -67,6 +72,12 @@ class Matches(Scalars):
         return _without_negative_zero(value) if type_ == FLOAT and not isinstance(expr, Const) else value
 
     def computed_once(self, value: Sql) -> Sql:
+        if not self.dialect.has_lateral:
+            if sum(1 for _ in value.walk()) > _MOST_REPEATED_NODES:
+                raise self.dialect.refusal(
+                    "an expression that is nested so deeply", "give its parts names of their own"
+                )
+            return value
         alias = self._new_alias()
         part = trees.subquery(trees.select([trees.named(value, "value")]), alias)
         self._add(
@@ -105,21 +116,41 @@ class Matches(Scalars):
         return not isinstance(expr, Window) and any(map(self.may_be_null, expr.children))
 
     def _join_atoms(self, atoms: Sequence[Atom]) -> list[str]:
-        compared, aliases = set(), [self._new_alias() for _ in atoms]
-        for atom, alias in zip(atoms, aliases):
-            self._joined[atom] = alias
-            on = []
-            for k, arg in enumerate(atom.args):
-                if isinstance(arg, Var) and arg.name in self._variables:
-                    on.append(self._equal(atom, alias, k))
-                    compared.add(arg.name)
-                elif isinstance(arg, Var):
-                    self._variables[arg.name] = self._converted(atom, alias, k, self.typing.of(arg))
-            self._add(self._scope.relation(atom.name).aliased(alias), on)
+        compared, aliases = set[str](), []
+        for atom in atoms:
+            relation, row = self._scope.relation(atom.name), self._row_of(atom)
+            shared = relation.wide and Wildcard() not in atom.args
+            if not shared or row not in self._looked_up:
+                self._joined[atom] = self._join(atom, replace(relation, only=None) if shared else relation, compared)
+            if shared:
+                self._joined[atom] = self._looked_up.setdefault(row, self._joined.get(atom, ""))
+                self.where.append(is_not_null(self._column(atom, self._joined[atom], len(atom.args))))
+            aliases.append(self._joined[atom])
         self.where += [is_not_null(self._variables[name].copy()) for name in sorted(self._not_null - compared)]
         for name in (name for name in compared if self.typing.variables[name] == FLOAT):
             self._variables[name] = _without_negative_zero(self._variables[name])
         return aliases
+
+    def _join(self, atom: Atom, relation: Relation, compared: set[str]) -> str:
+        """Join an atom on the variables that are bound, which `compared` gains, and bind its others."""
+        alias, pairs, own = self._new_alias(), [], {}
+        self._gather([name for name in keys_of(atom) if name in self._variables])
+        for k, arg in enumerate(atom.args):
+            if isinstance(arg, Var):
+                if arg.name in self._variables:
+                    pairs.append(self._pair(atom, alias, k))
+                    compared.add(arg.name)
+                own[arg.name] = self._converted(atom, alias, k, self.typing.of(arg))
+                self._variables.setdefault(arg.name, own[arg.name])
+        self._sources.append(own)
+        self._add(relation.aliased(alias), self._equalities(atom, pairs))
+        return alias
+
+    def _gather(self, names: Sequence[str]) -> None:
+        """Take these variables from one table if any has them all, so that a join on them is between two tables."""
+        if len(names) > 1 and (source := next((own for own in self._sources if own.keys() >= set(names)), None)):
+            self._variables |= {name: source[name] for name in names}
+            self._reused.clear()
 
     def _bind(self, target: Expr, *sources: Expr) -> None:
         (name,) = variables(target)
@@ -127,10 +158,8 @@ class Matches(Scalars):
             self._variables[name] = self.reused(sources[0])
             return
         start, stop = (self.value(source, INTEGER) for source in sources)
-        alias = self._new_alias()
-        names = exp.TableAlias(this=exp.to_identifier(alias), columns=[trees.identifier(name)])
-        self._add(exp.Table(this=exp.GenerateSeries(start=start, end=stop, is_end_exclusive=True), alias=names), [])
-        self._variables[name] = column(name, alias)
+        numbers, self._variables[name] = self.dialect.series(start, stop, self._new_alias(), name)
+        self._add(numbers, [])
         self._not_null.add(name)
 
     def _add(self, source: Sql, on: list[Sql], outer: bool = False) -> None:
@@ -148,27 +177,35 @@ class Matches(Scalars):
     def _alias_of(self, atom: Atom) -> str:
         if atom in self._joined:
             return self._joined[atom]
-        relation = self._scope.relation(atom.name)
-        key = (relation.path if relation.wide else atom.name, atom.args, atom.strict)
+        relation, key = self._scope.relation(atom.name), self._row_of(atom)
         if key not in self._looked_up:
             self._looked_up[key] = alias = self._new_alias()
             source = (replace(relation, only=None) if relation.wide else relation).aliased(alias)
             self._add(source, self._all_equal(atom, alias), outer=True)
         return self._looked_up[key]
 
+    def _row_of(self, atom: Atom) -> object:
+        """The same for atoms that one row answers."""
+        relation = self._scope.relation(atom.name)
+        return relation.path if relation.wide else atom.name, atom.args, atom.strict
+
     def _new_alias(self) -> str:
         self._aliases += 1
         return f"t{self._aliases}"
 
     def _all_equal(self, atom: Atom, alias: str) -> list[Sql]:
-        return [self._equal(atom, alias, k) for k, arg in enumerate(atom.args) if not isinstance(arg, Wildcard)]
+        given = (k for k, arg in enumerate(atom.args) if not isinstance(arg, Wildcard))
+        return self._equalities(atom, [self._pair(atom, alias, k) for k in given])
 
-    def _equal(self, atom: Atom, alias: str, k: int) -> Sql:
+    def _equalities(self, atom: Atom, pairs: Sequence[Pair]) -> list[Sql]:
+        return self.dialect.equalities(pairs, derived=not isinstance(self._scope.module.entries.get(atom.name), Table))
+
+    def _pair(self, atom: Atom, alias: str, k: int) -> Pair:
         arg, own = atom.args[k], self._signatures[atom.name].keys[k]
-        converts = own == UNKNOWN or (own == BOOLEAN and self.typing.of(arg) != BOOLEAN)
-        stored = self._converted(atom, alias, k, self.typing.of(arg) if converts else own)
+        other = self.typing.of(arg)
+        sides = self._converted(atom, alias, k, self.dialect.compared_as(own, other)), self.comparable(arg, own)
         null_matches = isinstance(arg, Var) and arg.name not in atom.strict and arg.name not in self._not_null
-        return binary(exp.NullSafeEQ if null_matches else exp.EQ, stored, self.comparable(arg, own))
+        return Pair(*sides, common(own, other) or own, null_matches)
 
     def _column(self, access: Access, alias: str, k: int) -> Sql:
         return column(self._scope.relation(access.name).columns[k], alias)
@@ -179,7 +216,7 @@ class Matches(Scalars):
         if stored == UNKNOWN:
             return cast(literal(None), type_)
         value = self._column(atom, alias, k)
-        return value if stored == type_ else cast(value, type_)
+        return value if stored == type_ else self.dialect.converted(value, stored, type_)
 
 
 def _without_negative_zero(value: Sql) -> Sql:

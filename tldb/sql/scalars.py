@@ -9,20 +9,25 @@ from itertools import islice
 from sqlglot import exp
 
 from tldb.ir import types
-from tldb.ir.expr import ZERO, Atom, Call, Const, Expr, Var, Window, call, is_call, signed_terms
+from tldb.ir.expr import ZERO, Atom, Call, Const, Expr, Var, Window, call, is_call, signed_terms, unique
 from tldb.ir.functions import CONDITIONS, FUNCTIONS
 from tldb.ir.types import BOOLEAN, DURATION, FLOAT, INTEGER, TEXT, TIMESTAMP, UNKNOWN, Type
 from tldb.ir.typing import Typing
-from tldb.sql.trees import Sql, binary, cast, conjunction, literal, operand, template
+from tldb.sql.dialects.base import Dialect
+from tldb.sql.trees import Sql, binary, cast, conjunction, is_not_null, literal, operand, template
 
 _COMPARISONS = {"==": exp.EQ, "=": exp.EQ, "!=": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
 _MOST_REPEATED_NODES = 150
+_NOT_STRICT = (*CONDITIONS, "%", "coalesce", "if")  # all other calls are NULL just where an argument is
+# A plain cast would drop the zone.
+_TEXT_AS_TIMESTAMP = r"""CASE WHEN REGEXP_MATCHES(a, ':\d\d(\.\d*)?\s*[-+A-Za-z]')
+    THEN TIMEZONE('UTC', CAST(a AS TIMESTAMPTZ)) ELSE CAST(a AS TIMESTAMP) END"""
 _RANKS = {"rank": exp.Rank, "dense_rank": exp.DenseRank, "row_number": exp.RowNumber}
 
 
 class Scalars(ABC):
-    def __init__(self, typing: Typing) -> None:
-        self.typing = typing
+    def __init__(self, typing: Typing, dialect: Dialect) -> None:
+        self.typing, self.dialect = typing, dialect
         self._reused: dict[object, tuple[Expr, Sql]] = {}
 
     @abstractmethod
@@ -43,8 +48,33 @@ class Scalars(ABC):
         own = self.typing.of(expr)
         if isinstance(expr, Const) and as_type == FLOAT and isinstance(expr.value, int):
             return literal(float(expr.value))
-        result = literal(None) if own == UNKNOWN else self._value(expr)
-        return result if as_type in (None, own) and own != UNKNOWN else cast(result, as_type or own)
+        if own == UNKNOWN:
+            return cast(literal(None), as_type or own)
+        result = self._value(expr)
+        return result if as_type is None or as_type == own else self.dialect.converted(result, own, as_type)
+
+    def not_null(self, expr: Expr) -> list[Sql]:
+        """The conditions under which an expression has a value. Most calls have one if their arguments do."""
+        sources, waiting = [], [expr]
+        while waiting:
+            if self.may_be_null(part := waiting.pop()):
+                if is_call(part, "listed"):
+                    waiting.append(part.children[1])
+                elif isinstance(part, Call) and part.name not in _NOT_STRICT and self.typing.of(part) != UNKNOWN:
+                    waiting += reversed([term for _, term in signed_terms(part)] if part.name == "+" else part.args)
+                else:
+                    sources.append(part)
+        return [is_not_null(self.value(source)) for source in unique(sources)]
+
+    def arguments(self, expr: Call) -> dict[str, Sql]:
+        """Those of a function, as its SQL names them."""
+        wanted = {"F": FLOAT, "N": self.typing.of(expr), "I": INTEGER, "T": TEXT, "D": TIMESTAMP, "U": DURATION}
+        takes = FUNCTIONS[expr.name].takes
+        return {name: self.reused(arg, wanted.get(letter)) for name, arg, letter in zip("abc", expr.args, takes)}
+
+    def usual(self, expr: Call) -> Sql:
+        """A call, as it is written for DuckDB."""
+        return self._function(expr) if expr.name in FUNCTIONS else self._arithmetic(expr)
 
     def reused(self, expr: Expr, as_type: Type | None = None) -> Sql:
         """For a value that the SQL repeats, and that would so double in size at each level of nesting."""
@@ -76,8 +106,8 @@ class Scalars(ABC):
     def comparable(self, expr: Expr, other: Type) -> Sql:
         """The expression, converted where SQL would not compare it with the other type as the language does."""
         own = self.typing.of(expr)
-        converts = own == UNKNOWN or (own == BOOLEAN and other != BOOLEAN)
-        return self.reused(expr, types.common(own, other) if converts else None)
+        wanted = self.dialect.compared_as(own, other)
+        return self.reused(expr, None if wanted == own else wanted)
 
     def _two_valued(self, expr: Expr) -> Sql:
         test = self.condition(expr)
@@ -85,34 +115,40 @@ class Scalars(ABC):
         return test if sure else exp.Coalesce(this=test, expressions=[literal(False)])
 
     def _compare(self, name: str, left: Expr, right: Expr) -> Sql:
-        sides = self.comparable(left, self.typing.of(right)), self.comparable(right, self.typing.of(left))
+        sides = [self.comparable(left, self.typing.of(right)), self.comparable(right, self.typing.of(left))]
+        if name[0] in "<>":
+            sides = [self.dialect.ordered(side, self.typing.of(left)) for side in sides]
         test = binary(_COMPARISONS[name], *sides)
         # In DuckDB NaN equals itself and exceeds everything else.
         suspects = {"<": [right], "<=": [right], ">": [left], ">=": [left]}.get(name, [left, right])
         if any(self.typing.of(side) != FLOAT or isinstance(side, Const) for side in suspects):
             return test
-        is_nan = exp.IsNan(this=self.reused(suspects[0]))
+        if (is_nan := self.dialect.is_nan(self.reused(suspects[0]))) == exp.false():
+            return test
         if name == "!=":
             return template("test OR (nan AND other IS NOT NULL)", test=test, nan=is_nan, other=self.reused(right))
         return conjunction([test, exp.Not(this=is_nan)])
 
     def _value(self, expr: Expr) -> Sql:
         if isinstance(expr, Const):
-            return literal(expr.value)
+            return self.dialect.literal(expr.value)
         if isinstance(expr, Atom):
-            return cast(self.holds(expr), INTEGER)
+            return self.dialect.converted(self.holds(expr), BOOLEAN, INTEGER)
         if isinstance(expr, Window):
             return self._rank(expr)
         if not isinstance(expr, Call):
             return self.leaf(expr)
         if expr.name in CONDITIONS:
             return self._two_valued(expr)
-        return self._function(expr) if expr.name in FUNCTIONS else self._arithmetic(expr)
+        return self.dialect.call(expr, self)
 
     def _rank(self, window: Window) -> Sql:
-        order = [exp.Ordered(this=self.value(window.args[0]), desc=True, nulls_first=True)]
+        def key(expr: Expr) -> Sql:
+            return self.dialect.ordered(self.value(expr), self.typing.of(expr))
+
+        order = [exp.Ordered(this=key(window.args[0]), desc=True, nulls_first=True)]
         if window.name == "row_number":
-            order += [exp.Ordered(this=self.value(Var(name)), nulls_first=False) for name in window.along]
+            order += [exp.Ordered(this=key(Var(name)), nulls_first=False) for name in window.along]
         groups = [self.value(Var(name)) for name in window.within]
         return exp.Window(this=_RANKS[window.name](), partition_by=groups, order=exp.Order(expressions=order))
 
@@ -192,7 +228,7 @@ class Scalars(ABC):
                 return cast(exp.Round(this=self.value(args[0], type_), decimals=digits), type_)
             case "floor" | "ceil" if type_.kind == "integer":
                 return self.value(args[0], type_)
-        wanted = {"F": FLOAT, "N": type_, "I": INTEGER, "T": TEXT, "D": TIMESTAMP, "U": DURATION}
-        values = {name: self.reused(arg, wanted.get(letter)) for name, arg, letter in zip("abc", args, function.takes)}
-        result = template(function.sql, **values)
+            case "timestamp" if self.typing.of(args[0]) == TEXT:
+                return template(_TEXT_AS_TIMESTAMP, **self.arguments(expr))
+        result = template(function.sql, **self.arguments(expr))
         return cast(result, type_) if type_.kind == "decimal" else result

@@ -12,16 +12,20 @@ from tldb.errors import Error
 from tldb.ir.expr import Scalar
 from tldb.ir.graph import postorder
 from tldb.ir.module import Facts, Module, Table, distinct_names
+from tldb.ir.types import BOOLEAN, Type
 from tldb.plan.siblings import Family, Sibling
 from tldb.plan.steps import Method, Step
 from tldb.settings import Settings
 from tldb.sql import trees
+from tldb.sql.dialects.base import DUCKDB, Dialect, Inexpressible, Recursion
 from tldb.sql.loops import Loop
 from tldb.sql.matches import Scope
 from tldb.sql.select import column_names, definition_query, siblings_query
+from tldb.sql.standard_loops import StandardLoop
 from tldb.sql.trees import Relation, Sql
 
 _DEEPEST = 8  # DuckDB's planning takes time that is exponential in the length of a chain of inlined tables
+_LONGEST_NAME = 48  # bytes; PostgreSQL cuts a name at 63, and suffixes need room
 
 
 @dataclass(frozen=True)
@@ -31,15 +35,24 @@ class Pending:
     query: Callable[[], Sql]  # built anew each time, since what it reads may have been stored meanwhile
     tables: Sequence[str]  # that it reads
     step: Step | None = None
+    inlined: bool = False  # so that each reader can use the indexes of the table behind it
+
+    def built(self) -> Sql:
+        try:
+            return self.query()
+        except Inexpressible as error:
+            raise error.blaming(self.step.definitions[-1]) if self.step else error from None
 
 
 class Script:
-    def __init__(self, module: Module, settings: Settings, locate: Callable[[str], tuple[str, ...]]) -> None:
-        self.module, self._settings = module, settings
-        self.scope = Scope(module, self.relation)
+    def __init__(
+        self, module: Module, settings: Settings, locate: Callable[[str], tuple[str, ...]], dialect: Dialect = DUCKDB
+    ) -> None:
+        self.module, self._settings, self.dialect = module, settings, dialect
+        self.scope = Scope(module, self.relation, dialect)
         self.pending: dict[str, Pending] = {}  # by the name of the common table
         self.failures: list[Error] = []
-        self._families: dict[Family, tuple[str, list[Sibling]]] = {}
+        self._families: dict[Family, tuple[str, tuple[str, ...], dict[str, Sibling]]] = {}
         tables = [entry for entry in module.entries.values() if isinstance(entry, Table)]
         self._relations = {table.name: Relation(locate(table.name), table.columns) for table in tables}
         self._taken = {relation.path[-1] for relation in self._relations.values()}
@@ -64,47 +77,57 @@ class Script:
             query: Callable[[], Sql] = partial(definition_query, step.definitions[0], self.scope)
             self._relations[step.outputs[0]] = Relation((name,), column_names(step.definitions[0]))
         else:
-            loop = Loop(step, self._table_name(f"{name}.loop"), self.scope, self._settings)
+            kind = Loop if self.dialect.recursion is Recursion.KEYED else StandardLoop
+            loop = kind(step, self._table_name(f"{name}.loop"), self.scope, self._settings)
             query = loop.query
             self._relations |= {output: loop.relation(output).at(name) for output in step.outputs}
             self.failures.append(loop.failure)
         self.pending[name] = Pending(query, self.tables(step.reads), step)
 
     def _add_sibling(self, step: Step, sibling: Sibling) -> None:
-        name, siblings = self._families.get(sibling.family, ("", []))
+        name, keys, siblings = self._families.get(sibling.family, ("", (), {}))
         if name not in self.pending:
-            name, siblings = self._families[sibling.family] = self._table_name(f"{step.outputs[0]} and others"), []
-            self.pending[name] = Pending(partial(siblings_query, siblings, self.scope), self.tables(step.reads), step)
-        columns = (*(f"k{k}" for k in range(len(sibling.family.head))), f"v{len(siblings)}")
-        listed = trees.is_not_null(trees.column(columns[-1]))
-        self._relations[step.outputs[0]] = Relation((name,), columns, listed, wide=True)
-        siblings.append(sibling)
+            name, keys, siblings = self._table_name(f"{step.outputs[0]} and others"), sibling.definition.columns, {}
+            self._families[sibling.family] = name, keys, siblings
+            query = partial(siblings_query, siblings, keys, self.scope)
+            self.pending[name] = Pending(query, self.tables(step.reads), step)
+        own = _fresh(step.outputs[0], [*keys, *siblings])
+        self._relations[step.outputs[0]] = Relation((name,), (*keys, own), trees.is_not_null(trees.column(own)), True)
+        siblings[own] = sibling
 
     def add_rows(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Scalar]]) -> None:
         """Rows that are spelled out in the SQL."""
         types = self.module.signatures[name].columns
-        tuples = [exp.Tuple(expressions=list(map(trees.literal, row))) for row in rows]
-        alias = exp.TableAlias(this=trees.identifier("given"), columns=list(map(trees.identifier, columns)))
-        cells = [trees.column(c) if tuples else trees.literal(None) for c in columns]
+
+        def literal(cell: Scalar, type_: Type) -> Sql:
+            return self.dialect.literal(int(cell) if isinstance(cell, bool) and type_ != BOOLEAN else cell)
+
+        tuples = [exp.Tuple(expressions=list(map(literal, row, types)) or [trees.literal(True)]) for row in rows]
+        source, cells = self.dialect.spelled_out(tuples, columns) if tuples else (None, [exp.Null() for _ in columns])
         values = [trees.named(trees.cast(cell, type_), c) for cell, type_, c in zip(cells, types, columns)]
-        source = exp.Values(expressions=tuples, alias=alias) if tuples else None
-        table = self._table_name(name)
-        self.pending[table] = Pending(trees.select(values, source, [] if tuples else [trees.literal(False)]).copy, ())
+        self.add_query(name, name, trees.select(values, source, [] if tuples else [trees.literal(False)]), columns)
+
+    def add_query(self, name: str, title: str, query: Sql, columns: Sequence[str], inlined: bool = False) -> None:
+        """From here on, a relation or tensor is the rows of this query, which reads no common table."""
+        table = self._table_name(title)
+        self.pending[table] = Pending(query.copy, (), inlined=inlined)
         self._relations[name] = Relation((table,), tuple(columns))
 
     def carried(self, tables: Sequence[str]) -> list[str]:
         """The pending tables that a query of these tables needs, in order."""
         return postorder({table: pending.tables for table, pending in self.pending.items()}, tables)
 
-    def statement(self, query: Sql, tables: Sequence[str], dialect: str = trees.DIALECT) -> Sql:
+    def statement(self, query: Sql, tables: Sequence[str]) -> Sql:
         carried, depths = [], dict[str, int]()
         for table in self.carried(tables):
-            carried.append(trees.common_table(table, self.pending[table].query()))
+            carried.append(trees.common_table(table, self.pending[table].built()))
             depths[table] = (
                 1 + max((depths.get(read, 0) for read in self.pending[table].tables), default=0)
             ) % _DEEPEST
-            if not depths[table] and dialect == trees.DIALECT:
+            if not depths[table] and self.dialect.name == trees.DIALECT:
                 carried[-1].set("materialized", True)
+            elif self.pending[table].inlined and self.dialect.inlines_on_request:
+                carried[-1].set("materialized", False)
         return trees.with_tables(query, carried)
 
     def answer(self, name: str, columns: Sequence[str]) -> exp.Select:
@@ -113,6 +136,7 @@ class Script:
         values = [trees.column(own) for own in relation.columns]
         if signature.value and not signature.keys:
             values = [trees.template("MAX(v)" if signature.absent else "COALESCE(MAX(v), 0)", v=values[0])]
+        values = list(map(self.dialect.shown, values, signature.columns))
         return trees.select(list(map(trees.named, values, columns)), relation.aliased("answer"))
 
     def move(self, table: str, path: tuple[str, ...]) -> None:
@@ -126,6 +150,9 @@ class Script:
         return [path[0] for name in names if len(path := self.relation(name).path) == 1]
 
     def _table_name(self, name: str) -> str:
-        (name,) = distinct_names([name], self._taken)
-        self._taken.add(name)
+        self._taken.add(name := _fresh(name, self._taken))
         return name
+
+
+def _fresh(name: str, taken: Iterable[str]) -> str:
+    return distinct_names([name.encode()[:_LONGEST_NAME].decode(errors="ignore")], taken)[0]

@@ -19,16 +19,15 @@ from tldb.ir.expr import (
     unique,
     variables,
 )
-from tldb.ir.module import Clause, Definition, Signature
-from tldb.ir.semiring import AVG, MAX, MIN, OR, SUM
+from tldb.ir.module import Clause, Definition, Signature, distinct_names
+from tldb.ir.semiring import OR, SUM
 from tldb.ir.types import INTEGER
 from tldb.plan.siblings import Sibling
 from tldb.sql import trees
 from tldb.sql.matches import Matches, Scope
-from tldb.sql.trees import Sql, cast, column, conjunction, is_not_null, literal, named
+from tldb.sql.trees import Sql, cast, column, conjunction, literal, named
 
 VALUE = "value"
-AGGREGATES = {SUM: exp.Sum, MIN: exp.Min, MAX: exp.Max, AVG: exp.Avg}
 
 _MOST_FILTERS = 8  # alternatives, beyond which testing them costs more than dropping rows early gains
 
@@ -38,9 +37,11 @@ def column_names(definition: Definition) -> tuple[str, ...]:
 
 
 def definition_query(definition: Definition, scope: Scope) -> Sql:
-    """One row for each element that the definition lists."""
+    """One row for each element that the definition lists, or if it is a bag for each match."""
     signature, names, op = scope.module.signatures[definition.name], column_names(definition), definition.op
-    if len(definition.clauses) == 1 and _one_match_each(definition.clauses[0], scope.module.signatures):
+    if len(definition.clauses) == 1 and (
+        signature.bag or _one_match_each(definition.clauses[0], scope.module.signatures)
+    ):
         return clause_query(definition.clauses[0], signature, names, scope)
     queries = [clause_query(clause, signature, names, scope) for clause in definition.clauses]
     if op is OR:
@@ -53,11 +54,12 @@ def definition_query(definition: Definition, scope: Scope) -> Sql:
     if len(queries) > 1:
         query = trees.select([column(name) for name in names], trees.subquery(trees.union(queries), "terms"))
     *keys, value = query.expressions
-    return _grouped(query, keys, [named(_aggregate(definition, value.unalias(), signature), VALUE)])
+    return _grouped(query, keys, [named(_aggregate(definition, value.unalias(), scope), VALUE)])
 
 
-def siblings_query(siblings: Sequence[Sibling], scope: Scope) -> Sql:
-    """The keys `k0`, `k1`, …, and a column `v0`, `v1`, … for each sibling."""
+def siblings_query(named_siblings: Mapping[str, Sibling], keys: Sequence[str], scope: Scope) -> Sql:
+    """The keys under these names, and a column for each sibling."""
+    siblings = list(named_siblings.values())
     family = siblings[0].family
     common = [test for test in siblings[0].filters if all(test in sibling.filters for sibling in siblings)]
     own = [tuple(test for test in sibling.filters if test not in common) for sibling in siblings]
@@ -65,35 +67,33 @@ def siblings_query(siblings: Sequence[Sibling], scope: Scope) -> Sql:
     wanted = joined("or", [joined("and", tests, TRUE) for tests in weakest], Const(False))
     common += [wanted] if wanted != TRUE and len(weakest) <= _MOST_FILTERS else []
     matches = Matches(Clause(family.head, None, (*family.join, *common)), scope)
-    columns = {f"k{k}": matches.key(arg, type_) for k, (arg, type_) in enumerate(zip(family.head, family.keys))}
-    keys = list(map(column, columns))
+    columns = {name: matches.key(arg, type_) for name, arg, type_ in zip(keys, family.head, family.keys)}
     names: dict[object, str] = {}
 
     def computed_once(key: object, build: Callable[[], Sql]) -> Sql:
         if key not in names:
-            names[key] = f"c{len(names)}"
+            (names[key],) = distinct_names([f"c{len(names)}"], keys)
             columns[names[key]] = build()
         return column(names[key])
 
     totals = []
-    for number, (sibling, tests) in enumerate(zip(siblings, own)):
-        signature = scope.module.signatures[sibling.definition.name]
-        type_ = signature.columns[-1]
+    for (title, sibling), tests in zip(named_siblings.items(), own):
+        type_ = scope.module.signatures[sibling.definition.name].columns[-1]
         value = computed_once((sibling.value, type_), partial(matches.exactly, sibling.value, type_))
         if tests:  # DuckDB does this many times faster than FILTER
             passes = conjunction(computed_once(test, partial(matches.condition, test)) for test in tests)
             value = exp.Case(ifs=[exp.If(this=passes, true=value)])
-        totals.append(named(_aggregate(sibling.definition, value, signature, skips=bool(tests)), f"v{number}"))
+        totals.append(named(_aggregate(sibling.definition, value, scope, skips=bool(tests)), title))
     rows = matches.select([named(value, name) for name, value in columns.items()])
-    return _grouped(trees.select([], trees.subquery(rows, "matches")), keys, totals)
+    return _grouped(trees.select([], trees.subquery(rows, "matches")), list(map(column, keys)), totals)
 
 
-def _aggregate(definition: Definition, value: Sql, signature: Signature, skips: bool = False) -> Sql:
+def _aggregate(definition: Definition, value: Sql, scope: Scope, skips: bool = False) -> Sql:
     """NULL if it gets no value. `skips`: some rows give it none."""
-    op, type_ = definition.op, signature.columns[-1]
+    op, type_ = definition.op, scope.module.signatures[definition.name].columns[-1]
     if op is SUM and [clause.value for clause in definition.clauses] == [ONE] and type_ == INTEGER:
         return exp.Nullif(this=exp.Count(this=value), expression=literal(0)) if skips else exp.Count(this=exp.Star())
-    total = AGGREGATES[op](this=value)
+    total = scope.dialect.aggregate(op, value, type_)
     return cast(total, type_) if op is SUM and type_.kind == "integer" else total
 
 
@@ -112,8 +112,7 @@ def clause_query(clause: Clause, signature: Signature, names: Sequence[str], sco
     columns = [matches.key(arg, type_) for arg, type_ in zip(clause.head, signature.keys)]
     if clause.value is not None and signature.value is not None:
         columns.append(matches.exactly(clause.value, signature.value))
-        if matches.may_be_null(clause.value):
-            matches.where.append(is_not_null(matches.value(clause.value)))
+        matches.where += matches.not_null(clause.value)
     return matches.select([named(value, name) for value, name in zip(columns, names)])
 
 

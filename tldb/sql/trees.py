@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 
@@ -30,11 +30,10 @@ class Relation:
     wide: bool = False  # the others there have the same keys, and each has a column that is NULL where it lists nothing
 
     def aliased(self, alias: str) -> Sql:
-        name = exp.TableAlias(this=exp.Identifier(this=alias, quoted=False))
         source = table(*self.path)
         if self.only is not None:
             source = exp.Subquery(this=select([exp.Star()], source, where=[self.only.copy()]))
-        source.set("alias", name)
+        source.set("alias", table_alias(alias))
         return source
 
     def at(self, *path: str) -> Relation:
@@ -47,6 +46,10 @@ def identifier(name: str) -> exp.Identifier:
 
 def table(*path: str) -> Sql:
     return exp.Table(**dict(zip(("this", "db", "catalog"), map(identifier, reversed(path)))))
+
+
+def table_alias(alias: str, columns: Sequence[str] = ()) -> exp.TableAlias:
+    return exp.TableAlias(this=exp.Identifier(this=alias, quoted=False), columns=list(map(identifier, columns)))
 
 
 def column(name: str, alias: str | None = None) -> Sql:
@@ -119,7 +122,7 @@ def ordered(query: exp.Select, columns: int) -> exp.Select:
 
 
 def subquery(query: Sql, alias: str) -> Sql:
-    return exp.Subquery(this=query, alias=exp.TableAlias(this=exp.Identifier(this=alias, quoted=False)))
+    return exp.Subquery(this=query, alias=table_alias(alias))
 
 
 def union(queries: Sequence[Sql], distinct: bool = False) -> Sql:
@@ -144,14 +147,17 @@ def with_tables(query: Sql, tables: Sequence[exp.CTE], recursive: bool = False) 
 
 def template(text: str, **parts: Sql) -> Sql:
     """Fixed SQL of our own, with trees in place of the columns and tables that are named after them."""
+    return filled(_parsed(text), parts)
 
+
+def filled(tree: Sql, parts: Mapping[str, Sql]) -> Sql:
     def fill(node: Sql) -> Sql:
         if isinstance(node, exp.Table | exp.Column) and not node.args.get("table") and node.name in parts:
             part = parts[node.name].copy()
             return operand(part) if isinstance(node.parent, exp.Binary | exp.Unary | None) else part
         return node
 
-    return _parsed(text).transform(fill)
+    return tree.transform(fill)
 
 
 def render(query: Sql) -> str:
