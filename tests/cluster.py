@@ -1,5 +1,6 @@
 """A Spark cluster of the tests' own: two executors on this machine, bound to loopback."""
 
+import logging
 import os
 import shutil
 import sys
@@ -46,6 +47,7 @@ def running_spark(master="local-cluster[2,1,1024]", **settings):
         with mock.patch.dict(os.environ, environment, PYSPARK_PYTHON=sys.executable, SPARK_SCALA_VERSION="2.13"):
             places = {"spark.local.dir": folder, "spark.sql.warehouse.dir": f"{folder}/warehouse"}
             session = pyspark.sql.SparkSession.builder.master(master).config(map=_SETTINGS | places | settings)
+            logging.getLogger("SQLQueryContextLogger").disabled = True
             with session.getOrCreate() as spark:
                 yield spark
 
@@ -55,12 +57,11 @@ def spark_with(spark, tables):
     """Temporary views of Arrow tables."""
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    names = ["`" + name.replace("`", "``") + "`" for name in tables]
     try:
-        for name, rows in zip(names, map(storable, tables.values())):
+        for name, rows in zip(tables, map(storable, tables.values())):
             schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
-            spark.createDataFrame(rows, schema).createOrReplaceTempView(name)
+            spark.createDataFrame(rows, schema).createOrReplaceTempView("`" + name.replace("`", "``") + "`")
         yield lambda sql: rows_of(spark.sql(sql).toArrow())
     finally:
-        for name in names:
+        for name in tables:
             spark.catalog.dropTempView(name)

@@ -61,8 +61,9 @@ def check_edges(dialect, target, table, expressions):
                 waiting += [some[: len(some) // 2], some[len(some) // 2 :]]
 
 
-def odd_program(names, values=ODD):
-    """A program over tables and columns with these names, in which each of the values is a constant; its tables."""
+def odd_program(values=ODD):
+    """A program with odd names for its tables and columns, and these constants; its tables; and its answer."""
+    names = [name for name in ODD if "`" not in name and name.isprintable()]
     tables = {f"t{name}": pa.table({f"c{name}": values}) for name in names}
     spelled = [f"`t{name}`(x)" for name in names]
     constants = [show_value(value) for value in values]

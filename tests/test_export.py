@@ -146,8 +146,7 @@ def test_other_dialects_are_marked_untested():
 
 
 def test_names_and_values_stay_data(dialect, target):
-    names = [name for name in exports.ODD if "`" not in name and name.isprintable()]
-    program, tables, expected = exports.odd_program(names, [*exports.ODD, sqlglot.Generator.SENTINEL_LINE_BREAK])
+    program, tables, expected = exports.odd_program([*exports.ODD, sqlglot.Generator.SENTINEL_LINE_BREAK])
     with target(tables) as run:
         assert exports.check(dialect, run, program, None, tables, expected)
 
@@ -162,7 +161,7 @@ def test_long_names_stay_apart(dialect, target):
 @pytest.mark.parametrize("source", [True, "raw 'x' }}"])
 def test_a_dbt_model_has_no_code_but_its_references(source):
     jinja2 = pytest.importorskip("jinja2")
-    program, tables, _ = exports.odd_program([name for name in exports.ODD if "`" not in name and name.isprintable()])
+    program, tables, _ = exports.odd_program()
     named = []
 
     def reference(*names):

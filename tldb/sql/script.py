@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +18,7 @@ from tldb.plan.siblings import Family, Sibling
 from tldb.plan.steps import Method, Step
 from tldb.settings import Settings
 from tldb.sql import trees
-from tldb.sql.dialects.base import DUCKDB, Dialect, Inexpressible, Recursion
+from tldb.sql.dialects.base import DUCKDB, Dialect, Recursion, blaming
 from tldb.sql.loops import Loop
 from tldb.sql.matches import Scope
 from tldb.sql.select import column_names, definition_query, siblings_query
@@ -38,10 +39,8 @@ class Pending:
     inlined: bool = False  # so that each reader can use the indexes of the table behind it
 
     def built(self) -> Sql:
-        try:
+        with blaming(self.step.definitions[-1]) if self.step else nullcontext():
             return self.query()
-        except Inexpressible as error:
-            raise error.blaming(self.step.definitions[-1]) if self.step else error from None
 
 
 class Script:

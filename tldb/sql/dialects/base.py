@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum
 from typing import NamedTuple, Protocol
 
@@ -33,8 +34,13 @@ class Recursion(Enum):
 class Inexpressible(Error):
     """A dialect has no way to give tldb's answer."""
 
-    def blaming(self, definition: Definition) -> Error:
-        return Error(f"{self.message}, which `{definition.owner}` needs", definition.span, self.hint)
+
+@contextmanager
+def blaming(definition: Definition) -> Iterator[None]:
+    try:
+        yield
+    except Inexpressible as error:
+        raise Error(f"{error.message}, which `{definition.owner}` needs", definition.span, error.hint) from None
 
 
 class Pair(NamedTuple):

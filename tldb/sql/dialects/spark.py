@@ -5,7 +5,7 @@ from __future__ import annotations
 from sqlglot import exp
 
 from tldb.ir.expr import Call, Duration, Scalar
-from tldb.ir.types import BOOLEAN, TEXT, Type
+from tldb.ir.types import BOOLEAN, FLOAT, TEXT, Type
 from tldb.sql import trees
 from tldb.sql.dialects.base import Recursion, Terms
 from tldb.sql.dialects.portable import MONTHS, SPELLINGS, WHOLE, Portable, case_mapped, escaped, is_zoned
@@ -101,4 +101,22 @@ class Spark(Portable):
             raise self.refusal(f"the name `{node.name}`")
         if isinstance(node, exp.Literal) and node.is_string and ("${" in node.name or not node.name.isprintable()):
             return exp.Var(this=f"'{escaped(node.name, '$')}'")
-        return super().translated(node)
+        return self._for_statistics(node) or super().translated(node)
+
+    def _for_statistics(self, node: Sql) -> Sql | None:
+        """What the queries that profile and sample tables use of DuckDB, where sqlglot would change its meaning."""
+        if isinstance(node, exp.Anonymous) and node.name == "HASH":  # of 64 bits, without a sign
+            hashed = exp.Anonymous(this="XXHASH64", expressions=node.expressions)
+            return self.template(f"(CAST(h AS DECIMAL(20, 0)) + {2**63})", h=hashed)
+        if isinstance(node, exp.Anonymous) and node.name == "STRLEN":
+            node.set("this", "OCTET_LENGTH")
+        if isinstance(node, exp.TimeToUnix):
+            return self.finished(
+                self.spelled("seconds", FLOAT, a=self.template(f"CAST(a AS TIMESTAMP) - {_EPOCH}", a=node.this))
+            )
+        if isinstance(node, exp.Window) and isinstance(node.this, exp.RowNumber) and not node.args.get("order"):
+            node.set("order", exp.Order(expressions=[self.template("MONOTONICALLY_INCREASING_ID()")]))
+        if isinstance(node, exp.Select) and (sample := node.args.get("sample")):  # Spark's would be the first rows
+            node.set("sample", None)
+            node.order_by(self.template("RAND(0)"), copy=False).limit(sample.args["size"], copy=False)
+        return None

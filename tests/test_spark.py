@@ -1,0 +1,176 @@
+"""Spark as an engine, and as a database for exported SQL. `TLDB_SPARK=all` runs the whole corpus, and not a part."""
+
+import os
+import socket
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+import tldb
+from tests import cluster, companies, corpus, exports, targets
+from tests.edges import EDGES
+from tests.naive.checks import assert_same_rows
+from tldb.cli import main
+
+ALL = os.environ.get("TLDB_SPARK") == "all"
+ON_THE_ENGINE = (
+    "recursion: a rule that uses itself twice finds every pair of a chain",
+    "fixpoints: two minima that read each other",
+    "fixpoints: a bill of materials",
+    "numbers: overflow in a sum is an error",
+    "text_and_time: every time zone gives the same moment",
+)
+EXPORTED = ("numbers: decimal sums are exact", "numbers: NaN fails every comparison but one")
+EDGES_TRIED = ("a float", "floats", "a text", "moments", "zoned moments")
+
+
+def chosen(names):
+    cases = [pytest.param(case, id=case.name) for case in corpus.cases() if ALL or case.name in names]
+    assert len(cases) >= len(names)
+    return pytest.mark.parametrize("case", cases)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def spark():
+    connect = {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(free_port()),
+    }
+    with cluster.running_spark(**connect) as session:
+        yield session
+
+
+@pytest.fixture
+def target(spark):
+    yield partial(cluster.spark_with, spark)
+    assert [row.tableName for row in spark.sql("SHOW TABLES").collect()] == []
+
+
+@chosen(ON_THE_ENGINE)
+def test_the_corpus(spark, target, case):
+    with target(case.tables):
+        for answer in case.answers:
+            result = tldb.Program(case.program).query(answer.query, spark, **case.options)
+            assert_same_rows(result.rows(), answer.rows, answer.query)
+        for refusal in case.refusals:
+            with pytest.raises(tldb.Error) as caught:
+                tldb.Program(case.program).query(refusal.query, spark, **case.options)
+            for phrase in refusal.phrases:
+                assert phrase.lower() in f"{caught.value.message}\n{caught.value.hint}".lower()
+
+
+@chosen(EXPORTED)
+def test_the_exported_corpus(target, case):
+    exports.check_case("spark", target, case)
+
+
+@pytest.mark.parametrize("topic", EDGES if ALL else EDGES_TRIED)
+def test_exported_functions_at_their_edges(target, topic):
+    exports.check_edges("spark", target, *EDGES[topic])
+
+
+def test_exported_names_and_values_stay_data(target):
+    program, tables, expected = exports.odd_program([*exports.ODD, "${env:HOME}", "${spark.master}\\"])
+    with target(tables) as run:
+        assert exports.check("spark", run, program, None, tables, expected)
+
+
+def test_spark_must_be_in_ansi_mode(spark):
+    lax, program = spark.newSession(), tldb.Program("P(9223372036854775807 + x) :- x in 1..2")
+    lax.conf.set("spark.sql.ansi.enabled", "false")
+    with pytest.raises(tldb.Error, match=r"needs spark\.sql\.ansi\.enabled"):
+        program.query("P", lax)
+    with pytest.raises(Exception, match=r"needs spark\.sql\.ansi\.enabled"):
+        lax.sql(program.sql("P", dialect="spark")).collect()
+
+
+def test_runaway_recursion_is_stopped_and_its_rounds_are_freed(spark, target):
+    stored = spark.sparkContext._jsc.getPersistentRDDs
+    before = set(stored())
+    with pytest.raises(tldb.Error, match="`N` reaches no fixpoint"):
+        tldb.Program("N(0). N(x + 1) :- N(x)").query("N", spark, max_rounds=4)
+    assert set(stored()) <= before
+
+
+@pytest.mark.parametrize("kind", ["churn", "segment", "spend"] if ALL else ["spend"])
+def test_an_exported_model_predicts_the_same(target, kind):
+    model, tables = exports.learned(kind)
+    with target(tables) as run:
+        exports.check_predictions(run(model.sql(db=tables, dialect="spark", rows="rows")), model, tables, "spark")
+
+
+def test_a_table_is_predicted_without_being_collected(spark, target, tmp_path, monkeypatch):
+    model, tables = exports.learned("segment")
+    with target(tables):
+        with monkeypatch.context() as patch:
+            patch.delattr(type(spark.range(1)), "toArrow")
+            model.write(None, spark, tmp_path / "out.parquet", rows="rows")
+            frame = model.spark(db=spark, rows="rows")
+        for rows in (pyarrow.parquet.read_table(tmp_path / "out.parquet"), frame.toArrow()):
+            exports.check_predictions(targets.rows_of(rows), model, tables, "spark")
+
+
+def test_rules_learned_on_spark_are_those_learned_here(spark, target):
+    db = companies.only(companies.company(100), "customers", "tickets")
+    db["examples"] = companies.with_target(companies.examples(db), "churn")
+    tables = {name: pa.Table.from_pandas(frame, preserve_index=False) for name, frame in db.items()}
+    here = tldb.learn(tables, "examples", "churn", "time", depth=1, max_rules=3)
+    with target(tables):
+        there = tldb.learn(spark, "examples", "churn", "time", depth=1, max_rules=3)
+    assert there.text == here.text
+    assert "tickets(" in companies.code(there)
+
+
+def test_a_dense_product_is_done_on_the_executors(spark, target, monkeypatch):
+    random, frames = np.random.default_rng(0), type(spark.range(1))
+    features = {"n": random.choice([1, 2, 3, None], 60), "k": random.integers(0, 7, 60), "v": random.normal(size=60)}
+    tables = {"x": pa.table({name: values.tolist() for name, values in features.items()})}
+    program = tldb.Program(f"""
+        W = {random.normal(size=(5, 9)).round(2).tolist()}
+        X[n, k] = v :- x(n, k, v)
+        H[d, n] = relu(X[n, k] W[k, d])""")
+    mapped, original = [], frames.mapInArrow
+    monkeypatch.setattr(frames, "mapInArrow", lambda *given: mapped.append(given) or original(*given))
+    with target(tables):
+        assert_same_rows(program.query("H", spark).rows(), program.query("H", tables).rows(), "H")
+    assert len(mapped) == 1
+
+
+def test_the_command_runs_through_spark_connect(spark, tmp_path, capsys):
+    pytest.importorskip("grpc", reason="pyspark has no `connect` extra")
+    url = f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
+    (tmp_path / "p.tl").write_text("P(x, y) :- e(x, y)\nP(x, z) :- P(x, y), P(y, z)\n")
+    spark.sql("CREATE TABLE e USING parquet AS VALUES (1, 2), (2, 3) AS t(a, b)")
+    try:
+        assert main(["run", str(tmp_path / "p.tl"), "--query", "P", "--db", url, "--format", "csv"]) == 0
+    finally:
+        spark.sql("DROP TABLE e")
+    assert capsys.readouterr().out == "x,y\n1,2\n1,3\n2,3\n"
+
+
+def test_what_would_bring_tables_to_the_driver_is_refused(spark):
+    with pytest.raises(tldb.Error, match="the engine `jax` would bring"):
+        tldb.Program("P(1)").query("P", spark, engine="jax")
+    with pytest.raises(tldb.Error, match="cannot be combined"):
+        tldb.connect(spark, {"t": {"a": [1]}})
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [("sc://127.0.0.1:{}/;token=sesame", "nothing answers|needs pyspark"), ("sc://sesame@", "malformed")],
+)
+def test_a_bad_url_is_named_without_its_token(url, cause):
+    with socket.socket() as deaf, pytest.raises(tldb.Error, match=cause) as caught:
+        deaf.bind(("127.0.0.1", 0))
+        tldb.Program("P(1)").query("P", url.format(deaf.getsockname()[1]))
+    assert "sesame" not in str(caught.value)
