@@ -4,7 +4,20 @@ from pathlib import Path
 import tldb
 
 LAYERS = [
-    *("version", "errors", "settings", "ir", "syntax", "analysis", "plan", "sql.trees", "data", "sql", "tensor"),
+    *(
+        "version",
+        "errors",
+        "settings",
+        "ir",
+        "syntax",
+        "analysis",
+        "plan",
+        "sql.trees",
+        "sql.dialects",
+        "data",
+        "sql",
+        "tensor",
+    ),
     *(
         "matrix",
         "run",

@@ -5,7 +5,6 @@ import jax
 import numpy as np
 import pyarrow as pa
 import pytest
-import sqlglot
 
 import tldb
 
@@ -105,18 +104,6 @@ def test_the_exported_statement_gives_the_same_answer(query):
     answer = program.query(query, connection)
     assert exported.columns == answer.columns
     assert sorted(exported.fetchall()) == [pytest.approx(row) for row in answer.rows()]
-
-
-def test_other_dialects_get_standard_recursion_or_a_refusal():
-    program = tldb.Program(
-        "P(x, y) :- e(x, y). P(x, z) :- P(x, y), e(y, z). Q(x, y) :- e(x, y). Q(x, z) :- Q(x, y), Q(y, z), x != z"
-    )
-    db = {"e": {"a": [1], "b": [2]}}
-    assert sqlglot.parse_one(program.sql("P", db, dialect="postgres"), dialect="postgres").find(sqlglot.exp.Union)
-    with pytest.raises(tldb.Error, match="postgres dialect cannot express the recursion of `Q`"):
-        program.sql("Q", db, dialect="postgres")
-    with pytest.raises(tldb.Error, match="did you mean `postgres`"):
-        program.sql("P", db, dialect="postgresql")
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,6 @@ from tldb.run.job import Job
 from tldb.run.limits import limited
 from tldb.run.runner import Run
 from tldb.settings import Settings
-from tldb.sql.export import export
 from tldb.syntax.parser import parse, parse_query
 from tldb.training import models
 from tldb.training.parameters import Parameters
@@ -107,12 +106,37 @@ class Program:
                 run.count_answer(compiled.target, compiled.columns) for _, compiled, run in self._runs(job, queries)
             ]
 
-    def write(self, query: str | None, db: Any, out: FilePath, format: str | None = None, **options: Any) -> int:
-        """Like `query(…).write(out)`, for answers larger than memory. Gives the number of rows."""
+    def write(
+        self,
+        query: str | None,
+        db: Any,
+        out: FilePath,
+        format: str | None = None,
+        *,
+        rows: str | None = None,
+        **options: Any,
+    ) -> int:
+        """Like `query(…).write(out)`, for answers larger than memory. Gives the number of rows.
+
+        For a model of `learn`, `rows` names a table to predict, as it does for `sql` and `spark`.
+        """
         format = format_of(out, format)
         with self._job(db, Settings.of(options)) as job, replacing(out) as file:
-            compiled = job.compile(self._answer(query))
+            compiled = self._compiled(job, query, rows)
             return job.run(compiled).write(compiled.target, compiled.columns, file, format)
+
+    def spark(self, query: str | None = None, db: Any = None, *, rows: str | None = None, **options: Any) -> Any:
+        """An answer as a Spark DataFrame, which stays on the cluster."""
+        from tldb.sql.on_spark import SparkEngine
+
+        database = connect(db)
+        if not database.spark or not (database.spark.borrowed or database is db):
+            raise Error("a DataFrame needs a session that stays open: a SparkSession, or `tldb.connect` of a Spark URL")
+        with self._job(db, Settings.of(options), database) as job:
+            compiled = self._compiled(job, query, rows)
+            (run := job.run(compiled)).to_sql(compiled.target)
+            assert isinstance(run.sql, SparkEngine)
+            return run.sql.frame(compiled.target, compiled.columns)
 
     def explain(
         self,
@@ -136,10 +160,25 @@ class Program:
             plan.add_learned({})
             return explain(plan, compiled.written, measured)
 
-    def sql(self, query: str | None = None, db: Any = None, *, dialect: str = "duckdb", **options: Any) -> str:
-        """One SQL statement that gives the answer from the database's tables, with any parameters spelled out."""
+    def sql(
+        self,
+        query: str | None = None,
+        db: Any = None,
+        *,
+        dialect: str = "duckdb",
+        dbt: bool | str = False,
+        rows: str | None = None,
+        **options: Any,
+    ) -> str:
+        """One SQL statement that gives the answer from the database's tables, with any parameters spelled out.
+
+        For a model of `learn`, `rows` names the table to predict. `dbt` makes it a dbt model, whose tables are those of
+        the dbt source of that name, or if it is true other models.
+        """
+        from tldb.sql.export import export
+
         with self._job(db, Settings.of({**options, "engine": "sql"})) as job:
-            compiled = job.compile(self._answer(query))
+            compiled = self._compiled(job, query, rows)
             plan = job.plan(compiled)
             module = plan.work.module
 
@@ -156,6 +195,7 @@ class Program:
                 job.settings,
                 job.session.public_path,
                 rows_of,
+                dbt,
             )
 
     def function(self, query: str = _LOSS, db: Any = None, **options: Any) -> tuple[Function, Params]:
@@ -293,6 +333,15 @@ class Program:
         for answer in list(map(self._answer, queries)):
             compiled = job.compile(answer)
             yield answer, compiled, (run := job.run(compiled, earlier=run))
+
+    def _compiled(self, job: Job, query: str | None, rows: str | None) -> Compiled:
+        if rows is None:
+            return job.compile(self._answer(query))
+        if query not in (None, *self.queries):
+            raise Error("give either a query, or the `rows` to predict")
+        from tldb.induction.scoring import scoring
+
+        return scoring(job, task_of(self._text), rows)
 
     def _answer(self, query: str | None, default: str | None = None) -> Definition:
         own, defined = self._resolved.queries, self._resolved.symbols.defined

@@ -162,7 +162,15 @@ def _program_commands(commands: Any) -> None:
     add("--training", action=argparse.BooleanOptionalAction, help="plan as for fit (default: unless it is trained)")
 
     add = _command(commands, "sql", "print a query as one SQL statement").add_argument
-    add("--dialect", metavar="D", help="any of sqlglot (default: duckdb)")
+    add("--dialect", metavar="D", help="duckdb (the default), postgres, sqlite or spark; sqlglot's others are untested")
+    add("--rows", metavar="TABLE", help="for a model of `learn`, the table to predict")
+    add(
+        "--dbt",
+        metavar="SOURCE",
+        nargs="?",
+        const=True,
+        help="print a dbt model over this source, or over other models",
+    )
 
 
 def _names(text: str) -> list[str]:

@@ -63,8 +63,11 @@ def _explain(database: tldb.Database, arguments: argparse.Namespace) -> None:
 
 def _sql(database: tldb.Database, arguments: argparse.Namespace) -> None:
     program = tldb.load(arguments.program)
-    options = _given(arguments, "dialect") | _options(arguments)
-    print("\n\n".join(f"{program.sql(query, database, **options)};" for query in _queries(program, arguments)))
+    options = _given(arguments, "dialect", "rows", "dbt") | _options(arguments)
+    queries, end = _queries(program, arguments), "" if arguments.dbt else ";"
+    if len(queries) > 1 and arguments.dbt:
+        raise tldb.Error(f"a dbt model is one query, but there are {len(queries)}", hint="pick one with --query")
+    print("\n\n".join(program.sql(query, database, **options) + end for query in queries))
 
 
 def _schema(database: tldb.Database, arguments: argparse.Namespace) -> None:
@@ -91,6 +94,11 @@ def _predict(database: tldb.Database, arguments: argparse.Namespace) -> None:
         check_writable(arguments.out)
         format_of(arguments.out, arguments.format)
     options = _given(arguments, "at", "until", "utilities") | _options(arguments)
+    plain = arguments.out and arguments.rows and not _given(arguments, "at", "until", "utilities")
+    if database.spark and plain and not Path(arguments.rows).is_file():  # the rows need not leave the cluster
+        model = tldb.load(arguments.program)
+        model.write(None, database, arguments.out, arguments.format, rows=arguments.rows, **options)
+        return
     result = tldb.load(arguments.program).predict(arguments.rows, database, **options)
     if arguments.out:
         result.write(arguments.out, arguments.format)

@@ -14,6 +14,7 @@ from tldb.data.files import TableFile
 from tldb.data.remote import RemoteTable, Snapshot
 from tldb.data.session import Opened, Session
 from tldb.data.sources import DuckFile, Frame, Remote, sources
+from tldb.data.spark_source import SparkSource
 from tldb.data.statistics import Counts
 from tldb.data.text_format import TextFormat
 from tldb.errors import Error
@@ -43,6 +44,9 @@ class Database:
             raise Error(
                 "a DuckDB connection cannot be combined with other sources", hint="attach or register them on it"
             )
+        self.spark = next((item for item in found if isinstance(item, SparkSource)), None)
+        if self.spark and len(found) > 1:
+            raise Error("Spark cannot be combined with other sources", hint="make tables or views of them in Spark")
         self._lock = threading.RLock()
         self._connection: Connection | None = None
         self._loaded: dict[TableFile, tuple[object, Opened]] = {}
@@ -59,6 +63,8 @@ class Database:
         with self._lock:
             if self._connection:
                 self._connection.close()
+            if self.spark:
+                self.spark.close()
             self._connection, self._loaded = None, {}
 
     def __enter__(self) -> Self:
@@ -78,7 +84,7 @@ class Database:
                 stack.enter_context(_BORROWED)
             connection = self._borrowed or stack.enter_context(self._own_connection().cursor())
             snapshots = [stack.enter_context(closing(remote.snapshot())) for remote in self._remotes]
-            session = Session(connection, self._text_format)
+            session = self._new_session(connection)
             stack.callback(session.close)
             for name, table in self._tables:
                 if isinstance(table, Frame):
@@ -92,6 +98,14 @@ class Database:
                 for name in snapshot.tables:
                     session.offer(name, partial(self._open_remote, session, snapshot, name), f"in {snapshot.shown}")
             yield session
+
+    def _new_session(self, connection: Connection) -> Session:
+        if not self.spark:
+            return Session(connection, self._text_format)
+        from tldb.data.spark import SparkSession
+
+        with self._lock:
+            return SparkSession(self.spark.open(), connection, self._text_format)
 
     def _own_connection(self) -> Connection:
         with self._lock:

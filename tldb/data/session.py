@@ -20,6 +20,7 @@ from tldb.errors import Error
 from tldb.ir.module import Module, Table
 from tldb.ir.types import Type, from_sql
 from tldb.sql import trees
+from tldb.sql.dialects.base import DUCKDB, Dialect
 
 _BYTES = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 _MOST_HELD = 5_000_000  # cells
@@ -36,6 +37,8 @@ class Opened:
 
 
 class Session:
+    dialect: Dialect = DUCKDB
+
     def __init__(self, connection: Connection, text_format: TextFormat) -> None:
         self.connection, self.text_format = connection, text_format
         self._needs: dict[str, Need] = {}
@@ -153,6 +156,10 @@ class Session:
     def arrow(self, query: trees.Sql) -> pa.Table:
         with explained():
             return self.connection.sql(trees.render(query)).to_arrow_table()
+
+    def local(self, query: trees.Sql) -> trees.Sql:
+        """A query that gives the same rows on `connection`."""
+        return query
 
     def register(self, table: pa.Table | pa.RecordBatchReader, doing: str = "") -> tuple[str, ...]:
         name = f"tldb_{unique_suffix()}"

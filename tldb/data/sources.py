@@ -17,6 +17,7 @@ from tldb.data.duck import Connection
 from tldb.data.files import SUFFIXES, WORKBOOK, TableFile
 from tldb.data.parquet import is_partitioned
 from tldb.data.remote import Snapshot
+from tldb.data.spark_source import SparkSource, is_spark
 from tldb.data.text_format import TextFormat
 from tldb.data.urls import PostgresUrl, is_postgres
 from tldb.errors import Error, listing, suggestion
@@ -71,7 +72,7 @@ class Remote:
     snapshot: Callable[[], Snapshot]
 
 
-Source = tuple[str, TableFile | Frame] | DuckFile | Remote | Connection
+Source = tuple[str, TableFile | Frame] | DuckFile | Remote | SparkSource | Connection
 
 
 @runtime_checkable
@@ -90,6 +91,8 @@ def sources(given: Any, format_: TextFormat) -> Iterator[Source]:
         for name, table in given.items():
             is_path = isinstance(table, str | os.PathLike)
             yield str(name), _table_file(_existing(table), format_) if is_path else Frame(name, table)
+    elif is_spark(given):
+        yield SparkSource(given)
     elif isinstance(given, str) and is_postgres(given):
         from tldb.data.postgres_snapshot import PostgresSnapshot
 

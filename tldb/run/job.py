@@ -10,11 +10,13 @@ import pyarrow as pa
 from tldb.analysis.build import Compiled, compile_query
 from tldb.analysis.resolve import Param, Resolved
 from tldb.data.session import Session
+from tldb.errors import Error
 from tldb.ir.module import Array, Definition
 from tldb.plan.splitter import Goal, Plan, split
 from tldb.run.limits import device_of
 from tldb.run.runner import Run
 from tldb.settings import Settings
+from tldb.sql.dialects.base import DUCKDB
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,10 @@ class Job:
         return compile_query(self.program, answer, self.session, lambda param: self.parameter(self, param), dropout)
 
     def plan(self, compiled: Compiled, targets: Sequence[str] = (), learning: bool = False) -> Plan:
-        goal = Goal(targets or [compiled.target], self.settings.engine, learning)
+        on_spark = self.session.dialect is not DUCKDB
+        if on_spark and self.settings.engine not in ("auto", "sql"):
+            raise Error(f"the engine `{self.settings.engine}` would bring Spark's tables to this machine")
+        goal = Goal(targets or [compiled.target], "sql" if on_spark else self.settings.engine, learning)
         device = device_of(self.session, self.settings)
         return split(compiled.module, goal, self.session.reading(compiled.module), device)
 

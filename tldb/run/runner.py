@@ -18,6 +18,7 @@ from tldb.plan.steps import Measured, Step
 from tldb.run.arrays import Keyed
 from tldb.settings import Settings
 from tldb.sql import trees
+from tldb.sql.dialects.base import DUCKDB
 from tldb.sql.engine import SqlEngine
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ class Run:
         self._matrices: MatrixEngine | None = earlier._matrices if earlier else None
         self.plan, self.module, self._settings, self._measuring = plan, plan.work.module, settings, measuring
         readers = Counter(name for step in plan.steps for name in step.reads)
-        self.sql = SqlEngine(self.module, settings, session, [name for name, count in readers.items() if count > 1])
+        shared = [name for name, count in readers.items() if count > 1]
+        self.sql = _sql_engine(session)(self.module, settings, session, shared)
         self.held = {
             name: Keyed.given(entry) for name, entry in self.module.entries.items() if isinstance(entry, Array)
         }
@@ -87,7 +89,7 @@ class Run:
         if not columns:
             query = trees.select([trees.named(trees.literal(bool(count)), "value")])
         query = trees.ordered(query, len(columns) if count <= _MOST_SORTED_ROWS and not in_order else 0)
-        self.sql.session.fetch(copy_statement(query, file, format_), "cannot write the answer")
+        self.sql.session.fetch(copy_statement(self.sql.session.local(query), file, format_), "cannot write the answer")
         return count
 
     def _take_all(self, steps: list[Step]) -> None:
@@ -149,3 +151,11 @@ class Run:
             self.sql.add_stream(name, self.found[name], joined=self.plan.is_joined(name))
         elif name not in self.sql:
             self.sql.add_arrow(name, self.held[name].rows(self.module.signatures[name]))
+
+
+def _sql_engine(session: Session) -> type[SqlEngine]:
+    if session.dialect is DUCKDB:
+        return SqlEngine
+    from tldb.sql.on_spark import SparkEngine
+
+    return SparkEngine

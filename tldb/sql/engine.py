@@ -28,7 +28,7 @@ class SqlEngine(Script):
     """A step is run as part of the statement that reads it, so that DuckDB can optimise them together."""
 
     def __init__(self, module: Module, settings: Settings, session: Session, shared: Collection[str]) -> None:
-        super().__init__(module, settings, session.locate)
+        super().__init__(module, settings, session.locate, session.dialect)
         self.session, self._shared = session, shared  # what several steps read
 
     def add(self, step: Step) -> None:
@@ -107,4 +107,4 @@ class SqlEngine(Script):
     def _store(self, table: str) -> None:
         pending = self.pending[table]
         blamed = pending.step.definitions[-1] if pending.step else None
-        self.move(table, self._run(self.session.store, pending.query(), pending.tables, blamed))
+        self.move(table, self._run(self.session.store, pending.built(), pending.tables, blamed))
