@@ -30,6 +30,7 @@ LAYERS = [
         "induction",
         "program",
         "learning",
+        "estimators",
     ),
     *("__init__", "cli", "__main__"),
 ]

@@ -1,4 +1,4 @@
-from tldb.cli import run
+from tldb.cli.process import run
 
 if __name__ == "__main__":
     run()

@@ -7,12 +7,15 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import Any
 
 from tldb.data.database import session_on
 from tldb.errors import Text
 from tldb.induction.task import MODEL_NAMES
 from tldb.program import Program, load
+from tldb.run.limits import limited
+from tldb.settings import Settings
 
 Names = str | Iterable[str] | None
 
@@ -40,6 +43,9 @@ def learn(
     refit: Any = None,
     seed: int = 0,
     progress: bool | None = None,
+    memory: int | str | None = None,
+    threads: int | None = None,
+    timeout: float | None = None,
 ) -> Program:
     """Learn weighted rules that predict a target from linked tables.
 
@@ -47,10 +53,15 @@ def learn(
     `for_="customers.id", predict="count(orders) == 0", within="30d"`. With `refit`, a model or its path, the rules stay
     and only their weights are fitted anew. docs/learning.md describes each option.
     """
-    options = {name: value for name, value in locals().items() if name not in ("db", "refit", "progress")}
+    given = dict(locals())
     from tldb.induction.request import Request, learn_model, refit_model
 
-    with _collecting_rarely(), session_on(db) as session:
+    options, limits = (
+        {f.name: given[f.name] for f in fields(Request)},
+        Settings(memory=memory, threads=threads, timeout=timeout),
+    )
+
+    with _collecting_rarely(), session_on(db) as session, limited(session, limits):
         session.make_room(MODEL_NAMES)
         if refit is None:
             return Program(learn_model(session, Request(**options), _reporter(progress)), "<model>")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,8 @@ import pyarrow as pa
 from tldb.analysis.build import Compiled
 from tldb.analysis.resolve import Resolved
 from tldb.data.database import Database, connect, session_on
-from tldb.data.output import FilePath, format_of, read_text, replacing
+from tldb.data.destinations import Destination, Receive, Spool
+from tldb.data.output import FilePath, read_text, replacing
 from tldb.errors import Error, Text, listing, suggestion
 from tldb.induction.task import MODEL_NAMES, has_task, task_of
 from tldb.ir.module import Array, Definition
@@ -24,6 +25,7 @@ from tldb.run.job import Job
 from tldb.run.limits import limited
 from tldb.run.runner import Run
 from tldb.settings import Settings
+from tldb.syntax.constants import with_constants
 from tldb.syntax.parser import parse, parse_query
 from tldb.training import models
 from tldb.training.parameters import Parameters
@@ -42,7 +44,7 @@ class Program:
 
     Wherever a method takes `db`, that is a `Database` or anything that `connect` accepts. The `options` are `engine`
     ("auto", "sql", "matrix" or "jax"), `precision` ("float32" or "float64"), `seed`, `tolerance`, `max_rounds`,
-    `memory` (such as "4GB") and `threads`.
+    `memory` (such as "4GB"), `threads` and `timeout` (in seconds).
     """
 
     def __init__(self, text: str, name: str = "<program>") -> None:
@@ -76,11 +78,27 @@ class Program:
         """The losses of the `fit` that made this program."""
         return self._history
 
+    def __getstate__(self) -> tuple[Text, Mapping[str, Array], History | None]:
+        return self._text, self._stored, self._history
+
+    def __setstate__(self, state: tuple[Text, Mapping[str, Array], History | None]) -> None:
+        self._read(*state)
+
     def __str__(self) -> str:
         return self.text
 
     def __repr__(self) -> str:
         return f"<tldb.Program {self._text.name}: {', '.join(self._resolved.symbols.defined) or 'empty'}>"
+
+    def bind(self, /, **constants: Any) -> Program:
+        """The program with other values for some scalars that it defines, as `Start = 1` does."""
+        symbols = self._resolved.symbols
+        for name in constants.keys() - symbols.scalars:
+            hint = suggestion(name, symbols.scalars) or f"give it a value in the program first, as in `{name} = 0`"
+            raise Error(f"`{name}` is not a constant of the program", hint=hint)
+        given = {name: (symbols.defined[name].span, symbols.scalars[name], new) for name, new in constants.items()}
+        text = Text(self.name, with_constants(self._text, given))  # type: ignore[arg-type]
+        return object.__new__(Program)._read(text, self._stored, self._history)
 
     def query(self, query: str | None = None, db: Any = None, **options: Any) -> Result:
         """Answer a query, such as "Ancestor(Alice, x)" or a bare name. By default it is the program's own."""
@@ -110,20 +128,30 @@ class Program:
         self,
         query: str | None,
         db: Any,
-        out: FilePath,
+        out: Any,
         format: str | None = None,
         *,
+        table: str | None = None,
         rows: str | None = None,
         **options: Any,
     ) -> int:
         """Like `query(…).write(out)`, for answers larger than memory. Gives the number of rows.
 
-        For a model of `learn`, `rows` names a table to predict, as it does for `sql` and `spark`.
+        For a model of `learn`, `rows` names a table to predict, as it does for `stream`, `sql` and `spark`.
         """
-        format = format_of(out, format)
-        with self._job(db, Settings.of(options)) as job, replacing(out) as file:
-            compiled = self._compiled(job, query, rows)
-            return job.run(compiled).write(compiled.target, compiled.columns, file, format)
+        destination, database = Destination(out, format, table), connect(db)
+        with destination.receiving() as receive:
+            count = self._send(query, db, database, rows, receive, options)
+            database.release(destination.file)
+        return count
+
+    def stream(
+        self, query: str | None = None, db: Any = None, *, rows: str | None = None, **options: Any
+    ) -> pa.RecordBatchReader:
+        """An answer in batches, which wait on disk until they are read."""
+        with closing(Spool()) as spool:
+            self._send(query, db, connect(db), rows, spool.receive, options)
+            return spool.rows()
 
     def spark(self, query: str | None = None, db: Any = None, *, rows: str | None = None, **options: Any) -> Any:
         """An answer as a Spark DataFrame, which stays on the cluster."""
@@ -333,6 +361,19 @@ class Program:
         for answer in list(map(self._answer, queries)):
             compiled = job.compile(answer)
             yield answer, compiled, (run := job.run(compiled, earlier=run))
+
+    def _send(
+        self,
+        query: str | None,
+        db: Any,
+        database: Database,
+        rows: str | None,
+        receive: Receive,
+        options: dict[str, Any],
+    ) -> int:
+        with self._job(db, Settings.of(options), database) as job:
+            compiled = self._compiled(job, query, rows)
+            return job.run(compiled).write(compiled.target, compiled.columns, receive)
 
     def _compiled(self, job: Job, query: str | None, rows: str | None) -> Compiled:
         if rows is None:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from tldb.data.destinations import Destination
 from tldb.data.duck import scratch
-from tldb.data.output import FilePath, copy_statement, format_of, replacing
-from tldb.display import text_table
+from tldb.display import html_table, text_table
 from tldb.errors import Error
 from tldb.ir.module import Signature
 from tldb.ir.types import FLOAT
@@ -93,12 +93,17 @@ class Result:
             array[positions_in(self._axis_keys, self._rows.columns)] = np.squeeze(values)
         return array
 
-    def write(self, path: FilePath, format: str | None = None) -> None:
-        """Write Parquet, CSV, TSV, JSON or JSON Lines, by the file's name. It appears whole or not at all."""
-        format = format_of(path, format)
-        with replacing(path) as file, scratch() as connection:
+    def write(self, path: Any, format: str | None = None, *, table: str | None = None) -> None:
+        """Write Parquet, CSV, TSV, JSON or JSON Lines, by the file's name. It appears whole or not at all.
+
+        With `table`, the path is a DuckDB file or connection, or a PostgreSQL URL.
+        """
+        with Destination(path, format, table).receiving() as receive, scratch() as connection:
             connection.register("result", self.arrow())
-            connection.execute(copy_statement(trees.template("SELECT * FROM result"), file, format))
+            receive(connection, trees.template("SELECT * FROM result"))
+
+    def _repr_html_(self) -> str | None:
+        return None if self._is_truth else html_table(self._sorted, _SHOWN_ROWS)
 
     def text(self, most_rows: int | None = None) -> str:
         """An aligned table."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+import time
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -26,6 +28,7 @@ class Settings:
     max_rounds: int | None = None
     memory: int | str | None = None  # bytes, or text such as "4GB"
     threads: int | None = None
+    timeout: float | None = None  # seconds, from when the settings are made
 
     def __post_init__(self) -> None:
         check_choice("engine", self.engine, ENGINES)
@@ -33,8 +36,10 @@ class Settings:
         check_count("seed", self.seed, least=0)
         if self.seed >= 2**32:
             raise Error(f"seed must be less than 2^32, not {self.seed}")
-        if self.tolerance is not None:
-            check_positive("tolerance", self.tolerance)
+        for name in ("tolerance", "timeout"):
+            if getattr(self, name) is not None:
+                check_positive(name, getattr(self, name))
+        self.__dict__["_started"] = time.monotonic()
         for name in ("max_rounds", "threads"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
@@ -53,6 +58,14 @@ class Settings:
         return self.tolerance or _TOLERANCE[precision], 4 * _EPSILON[precision]
 
     @property
+    def seconds_left(self) -> float:
+        return math.inf if self.timeout is None else self.timeout - (time.monotonic() - self.__dict__["_started"])
+
+    def check_time(self) -> None:
+        if self.timeout is not None and self.seconds_left <= 0:
+            raise overdue(self.timeout)
+
+    @property
     def memory_bytes(self) -> float | None:
         return None if self.memory is None else byte_count(self.memory)
 
@@ -65,6 +78,10 @@ class Settings:
     def growth_rounds(self) -> int:
         """How long a recursion may go on inventing or improving values."""
         return self.max_rounds or 200_000
+
+
+def overdue(timeout: float) -> Error:
+    return Error(f"stopped at the time limit of {timeout:g} s")
 
 
 def byte_count(memory: int | str) -> float:

@@ -51,6 +51,8 @@ def _wrong_combination(arguments: argparse.Namespace) -> str | None:
             return "give --examples with --target, or --for with --predict and --within, or --refit"
     if getattr(arguments, "format", None) == "table" and getattr(arguments, "out", None):
         return "--format table is for the terminal, and cannot go with --out"
+    if getattr(arguments, "out_table", None) and not arguments.out:
+        return "--out-table needs --out, for the database"
     return None
 
 
@@ -65,13 +67,23 @@ def _command(commands: Any, name: str, summary: str, program: str | None = "PROG
         add("program", metavar=program, help="a .tl file")
         if name != "sql":
             add("--engine", choices=ENGINES, help="force an engine wherever it can do the work (default: auto)")
-            add("--memory", type=_size, metavar="SIZE", help="such as 4GB; what would not fit is spilled to disk")
-            add("--threads", type=_at_least(1), metavar="N", help="for SQL and for matrices (default: all cores)")
             add("--precision", choices=PRECISIONS, help=f"of arrays (default: float{32 if name == 'fit' else 64})")
         add("--tolerance", type=_positive_number, metavar="X", help="at which a recursion through sums has settled")
         add("--max-rounds", type=_at_least(1), metavar="N", help="after which a recursion that may not end fails")
     if name in ("run", "explain", "sql"):
         add("--query", action="append", metavar="Q", help="a name or an atom (default: the program's queries)")
+    if program:
+        add("--set", action="append", default=[], type=_constant, metavar="NAME=VALUE", help="replace a constant")
+    if name in ("run", "predict"):
+        add("--out", metavar="FILE", help=_OUT)
+        add("--out-table", metavar="NAME", help="write this table of the DuckDB file or PostgreSQL URL in --out")
+        add("--format", choices=_FORMATS, help="default: a table, or what the name of --out says")
+    if name not in ("schema", "sql"):
+        add = parser.add_argument_group("unattended jobs").add_argument
+        add("--memory", type=_size, metavar="SIZE", help="such as 4GB; what would not fit is spilled to disk")
+        add("--threads", type=_at_least(1), metavar="N", help="for SQL and for matrices (default: all cores)")
+        add("--timeout", type=_positive_number, metavar="SECONDS", help="fail if the work takes longer")
+        add("--summary", metavar="FILE", help="write what was done, or what went wrong, as JSON")
     add = parser.add_argument_group("text files").add_argument
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--separator", metavar="C", help="one character, or tab (default: found in each file)")
@@ -118,8 +130,6 @@ def _model_commands(commands: Any) -> None:
     add, either = parser.add_argument, parser.add_mutually_exclusive_group(required=True).add_argument
     either("--rows", metavar="TABLE_OR_FILE", help="the rows to predict")
     either("--at", metavar="DATE", help="predict the model's population on this date")
-    add("--out", metavar="FILE", help=_OUT)
-    add("--format", choices=_FORMATS, help="default: a table, or what the name of --out says")
     add("--until", metavar="DATE", help=_UNTIL)
     add("--utilities", metavar="FILE", help="a table of action, outcome and utility: adds the best action")
 
@@ -143,8 +153,6 @@ def _model_commands(commands: Any) -> None:
 
 def _program_commands(commands: Any) -> None:
     add = _command(commands, "run", "answer queries").add_argument
-    add("--format", choices=_FORMATS, help="default: a table, or what the name of --out says")
-    add("--out", metavar="FILE", help=_OUT)
     add("--count", action="store_true", help="print only the number of rows")
 
     add = _command(commands, "fit", "train the parameters to minimise Loss").add_argument
@@ -182,6 +190,13 @@ def _named_table(text: str) -> dict[str, str]:
     if not name or not file:
         raise argparse.ArgumentTypeError("expected NAME=FILE")
     return {name: file}
+
+
+def _constant(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError("expected NAME=VALUE")
+    return name.strip(), value
 
 
 def _at_least(least: int) -> Any:

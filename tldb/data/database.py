@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from tldb.data.duck import Connection, explained, new_connection
@@ -66,6 +67,11 @@ class Database:
             if self.spark:
                 self.spark.close()
             self._connection, self._loaded = None, {}
+
+    def release(self, path: Path | None) -> None:
+        """Let go of a DuckDB file that is about to be written, if it is a source."""
+        if any(file.path.resolve() == path for file in self._files):
+            self.close()
 
     def __enter__(self) -> Self:
         return self

@@ -5,23 +5,15 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tldb.data.duck import unique_suffix
-from tldb.errors import Error, listing
-from tldb.settings import check_choice
-from tldb.sql import trees
+from tldb.errors import Error
 
 FilePath = str | os.PathLike[str]
 
-_FORMATS = {
-    "csv": "FORMAT csv, HEADER",
-    "tsv": "FORMAT csv, HEADER, DELIMITER '\t'",
-    "json": "FORMAT json, ARRAY",
-    "jsonl": "FORMAT json",
-    "parquet": "FORMAT parquet",
-}
+_DESCRIPTORS = "/proc/self/fd"
 
 
 def as_path(path: FilePath) -> Path:
@@ -39,18 +31,6 @@ def read_text(path: FilePath) -> str:
         raise Error(f"{path} is not UTF-8 text", hint="save it with that encoding") from error
 
 
-def format_of(path: FilePath, given: str | None) -> str:
-    if given is not None:
-        check_choice("the format of a file", given, tuple(_FORMATS))
-    elif (given := as_path(path).suffix.lower().lstrip(".")) not in _FORMATS:
-        raise Error(f"cannot tell the format of {path}", hint=f"end its name in one of {listing(_FORMATS)}")
-    return given
-
-
-def copy_statement(query: trees.Sql, path: Path, format_: str) -> str:
-    return f"COPY ({trees.render(query)}) TO {trees.render(trees.literal(str(path)))} ({_FORMATS[format_]})"
-
-
 def check_writable(path: FilePath) -> Path:
     """The file that a path stands for, if it can be written. Called before long work, too."""
     target = as_path(path).expanduser().resolve()
@@ -65,9 +45,12 @@ def check_writable(path: FilePath) -> Path:
 def replacing(path: FilePath) -> Iterator[Path]:
     """A file to write, which takes the place of `path` once that has succeeded."""
     target = check_writable(path)
-    partial = target.with_name(f".tldb-{unique_suffix()}.partial")
+    partial, unnamed = target.with_name(f".tldb-{unique_suffix()}.partial"), _unnamed_file(target.parent)
     try:
-        yield partial
+        yield partial if unnamed is None else Path(_DESCRIPTORS, str(unnamed))
+        if unnamed is not None:
+            # Only with a descriptor does Python follow the link, and for an absolute path any will do.
+            os.link(f"{_DESCRIPTORS}/{unnamed}", partial, src_dir_fd=unnamed)
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
@@ -75,3 +58,13 @@ def replacing(path: FilePath) -> Iterator[Path]:
         raise Error(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+        if unnamed is not None:
+            os.close(unnamed)
+
+
+def _unnamed_file(folder: Path) -> int | None:
+    """Where the system has such files, not even a kill leaves one behind."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_DESCRIPTORS):
+        with suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+    return None

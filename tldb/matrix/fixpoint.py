@@ -14,6 +14,7 @@ from tldb.matrix.shortcuts import Search, Sweep
 from tldb.matrix.sparse import Shape, Sparse
 from tldb.plan.rates import RATES
 from tldb.plan.recursion import MOST_IMPROVEMENTS
+from tldb.settings import Settings
 
 _WHOLE_SHARE = 0.8  # where so much is new, one product of whole relations replaces one for each new part
 _MOST_UNREAD = 2**23  # bytes; a longer list is no cheaper to read at once, and dear to keep sorted
@@ -34,7 +35,7 @@ class Fixpoint:
         shapes: Mapping[str, Shape],
         inputs: Mapping[str, Matrix],
         algebra: Algebra,
-        most_rounds: int,
+        settings: Settings,
     ) -> None:
         self._rules = {definition.name: list(map(Rule, definition.clauses)) for definition in definitions}
         self._members = {name: Growing(algebra, shapes[name]) for name in self._rules}
@@ -42,8 +43,8 @@ class Fixpoint:
         self._shortcuts = {
             d.name: (Search(d, shapes[d.name], algebra), Sweep(d, shapes[d.name], algebra)) for d in definitions
         }
-        self._resources = algebra.resources
-        self._most_rounds = most_rounds if isinstance(algebra, Least) else None
+        self._resources, self._settings = algebra.resources, settings
+        self._most_rounds = settings.growth_rounds if isinstance(algebra, Least) else None
         self._readers = {name: [d.name for d in definitions if name in d.reads] for name in self._rules}
         # By reader and by what it reads: the elements that it has yet to see. None stands for all of them.
         self._unread: dict[str, dict[str, Pile | None]] = {name: defaultdict(Pile) for name in self._rules}
@@ -126,6 +127,7 @@ class Fixpoint:
         return self._inputs[name] if name in self._inputs else self._members[name].parts()
 
     def _check(self, rounds: int) -> None:
+        self._settings.check_time()
         if self._most_rounds is None:
             return
         members = self._members.values()

@@ -1,4 +1,4 @@
-"""Holds a call to the memory and the threads that it was given."""
+"""Holds a call to the memory, the threads and the time that it was given."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from importlib.util import find_spec
 
 from tldb.data.duck import DatabaseError
 from tldb.data.session import Session
+from tldb.errors import Error
 from tldb.plan.costs import Device
 from tldb.plan.rates import RATES
 from tldb.settings import Settings
@@ -20,6 +21,7 @@ from tldb.sql import trees
 _PYTHON_BYTES = 150e6  # the interpreter and its libraries
 _DUCKDB_SHARE = 0.35  # of the rest. It can spill, and overshoots its limit a little
 _ARRAY_SHARE = 0.55
+_INTERRUPTING_SECONDS = 0.01
 # DuckDB's limits hold for a whole database, so calls that set them take turns.
 _SETTING = threading.RLock()
 
@@ -35,7 +37,29 @@ def limited(session: Session, settings: Settings) -> Iterator[None]:
                 stack.enter_context(_SETTING)
                 stack.callback(_restore, session, name, _setting(session, name))
                 _set(session, name, value)
+        if settings.timeout is not None:
+            stack.enter_context(_interrupted_when_overdue(session, settings))
         yield
+
+
+@contextmanager
+def _interrupted_when_overdue(session: Session, settings: Settings) -> Iterator[None]:
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(min(max(settings.seconds_left, _INTERRUPTING_SECONDS), threading.TIMEOUT_MAX)):
+            session.connection.interrupt()  # again and again, since it stops only a statement that is running
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    except (KeyboardInterrupt, Error):
+        settings.check_time()
+        raise
+    finally:
+        done.set()
+        watcher.join()
 
 
 def device_of(session: Session, settings: Settings) -> Device:

@@ -69,7 +69,7 @@ class _MatrixStep:
         axes = {d.name: tuple(numberings[d.name, k] for k in range(d.arity)) for d in definitions}
         shapes = {name: checked(tuple(axis.size for axis in own)) for name, own in axes.items()}
         try:
-            matrices = Fixpoint(definitions, shapes, inputs, algebra, self._settings.growth_rounds).run()
+            matrices = Fixpoint(definitions, shapes, inputs, algebra, self._settings).run()
         except Diverged:
             raise no_fixpoint(step, self._settings) from None
         except MemoryError:

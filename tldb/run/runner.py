@@ -5,12 +5,11 @@ from __future__ import annotations
 import time
 from collections import Counter
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from tldb.data.output import copy_statement
+from tldb.data.destinations import Receive
 from tldb.data.session import Session
 from tldb.ir.module import Array
 from tldb.plan.splitter import Plan
@@ -80,7 +79,7 @@ class Run:
     def count_answer(self, name: str, columns: tuple[str, ...]) -> int:
         return self.count(name) if self.module.signatures[name].keys else len(self.rows(name, columns))
 
-    def write(self, name: str, columns: tuple[str, ...], file: Path, format_: str) -> int:
+    def write(self, name: str, columns: tuple[str, ...], receive: Receive) -> int:
         """Write an answer, sorted unless that would take long. Gives its number of rows."""
         in_order = name not in self.sql and self.is_sorted(name) and not self.plan.is_joined(name)
         self.to_sql(name)
@@ -89,11 +88,12 @@ class Run:
         if not columns:
             query = trees.select([trees.named(trees.literal(bool(count)), "value")])
         query = trees.ordered(query, len(columns) if count <= _MOST_SORTED_ROWS and not in_order else 0)
-        self.sql.session.fetch(copy_statement(self.sql.session.local(query), file, format_), "cannot write the answer")
+        receive(self.sql.session.connection, self.sql.session.local(query))
         return count
 
     def _take_all(self, steps: list[Step]) -> None:
         for step in steps:
+            self._settings.check_time()
             started = time.perf_counter()
             moved = self._take(step)
             if self._measuring:
