@@ -38,6 +38,7 @@ def _run(database: tldb.Database, arguments: argparse.Namespace) -> Facts:
         counts = program.count_all(queries, database, **options)
     elif arguments.format in (None, "table"):
         results = program.query_all(queries, database, **options)
+        database.close()
         for number, (query, result) in enumerate(zip(queries, results)):
             if len(queries) > 1:
                 print(f"\n{query}?" if number else f"{query}?")

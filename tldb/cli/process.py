@@ -19,7 +19,9 @@ def run() -> NoReturn:
     received = _leave_soon_after_a_signal()
     try:
         from tldb.cli import main
+        from tldb.data import instances
 
+        instances.start_in_background()
         status = main(on_deadline=_leave_at)
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT

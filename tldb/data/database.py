@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from tldb.data.duck import Connection, explained, new_connection
+from tldb.data import instances
+from tldb.data.duck import Connection, explained
 from tldb.data.files import TableFile
 from tldb.data.remote import RemoteTable, Snapshot
 from tldb.data.session import Opened, Session
@@ -49,7 +50,8 @@ class Database:
         if self.spark and len(found) > 1:
             raise Error("Spark cannot be combined with other sources", hint="make tables or views of them in Spark")
         self._lock = threading.RLock()
-        self._connection: Connection | None = None
+        self._instance: instances.Instance | None = None
+        self._busy = 0  # sessions that are open, and files that may have left a table that `_loaded` does not know
         self._loaded: dict[TableFile, tuple[object, Opened]] = {}
         self._counts: dict[object, Counts] = defaultdict(Counts)
 
@@ -62,11 +64,15 @@ class Database:
     def close(self) -> None:
         """Release files and memory. A later query opens them again."""
         with self._lock:
-            if self._connection:
-                self._connection.close()
+            if self._instance and (self._busy or self._files):
+                self._instance.connection.close()
+            elif self._instance:
+                for _, opened in self._loaded.values():
+                    self._drop(opened)
+                self._instance.give_back()
             if self.spark:
                 self.spark.close()
-            self._connection, self._loaded = None, {}
+            self._instance, self._loaded = None, {}
 
     def release(self, path: Path | None) -> None:
         """Let go of a DuckDB file that is about to be written, if it is a source."""
@@ -88,7 +94,7 @@ class Database:
         with ExitStack() as stack:
             if self._borrowed:
                 stack.enter_context(_BORROWED)
-            connection = self._borrowed or stack.enter_context(self._own_connection().cursor())
+            connection = self._borrowed or stack.enter_context(self._cursor())
             snapshots = [stack.enter_context(closing(remote.snapshot())) for remote in self._remotes]
             session = self._new_session(connection)
             stack.callback(session.close)
@@ -115,14 +121,29 @@ class Database:
 
     def _own_connection(self) -> Connection:
         with self._lock:
-            if self._connection is None:
-                connection = new_connection()
+            if self._instance is None:
+                connection = (instance := instances.take()).connection
                 for number, file in enumerate(self._files):
                     path = trees.render(trees.literal(str(file.path)))
                     with explained(f"cannot open {file.path} as a DuckDB database", _OPENING_HINT):
                         connection.execute(f"ATTACH {path} AS source{number} (TYPE duckdb, READ_ONLY)")
-                self._connection = connection
-            return self._connection
+                self._instance = instance
+            return self._instance.connection
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Connection]:
+        with self._lock:
+            cursor = self._own_connection().cursor()
+            self._busy += 1
+        try:
+            with cursor:
+                yield cursor
+        finally:
+            with self._lock:
+                self._busy -= 1
+
+    def _drop(self, file: Opened) -> None:
+        self._own_connection().execute(f"DROP {'VIEW' if file.decoded else 'TABLE'} {'.'.join(file.path)}")
 
     def _stored_tables(self, session: Session) -> dict[str, tuple[str, ...]]:
         """Each table under the name that SQL would find it by."""
@@ -156,7 +177,9 @@ class Database:
         with self._lock:
             version = file.version
             if file not in self._loaded or self._loaded[file][0] != version:
+                self._busy += 1
                 path, types = file.load(session.connection)
+                self._busy -= file not in self._loaded  # another session may still read the version before
                 self._loaded[file] = version, Opened(path, Counts(), types, decoded=not types)
             return self._loaded[file][1]
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 import duckdb
 
+from tldb.data import instances
 from tldb.errors import Error
 from tldb.ir.module import Definition
 
@@ -37,24 +36,15 @@ class DatabaseError(Error):
         return Error(f"`{definition.owner}` cannot be computed: {reason}", definition.span)
 
 
-def new_connection() -> Connection:
-    """An empty database in memory, which spills to a folder of its own and never loads anything from outside."""
-    spill = os.path.join(tempfile.gettempdir(), f"tldb-{unique_suffix()}")
-    options: dict = {
-        "temp_directory": spill,
-        "autoinstall_known_extensions": False,
-        "python_enable_replacements": False,
-    }
-    connection = duckdb.connect(config=options)
-    connection.execute("SET GLOBAL TimeZone = 'UTC'")
-    return connection
-
-
 @contextmanager
 def scratch() -> Iterator[Connection]:
     """A connection for work on Arrow tables that belong to no database."""
-    with _shared_scratch(os.getpid()).cursor() as connection, explained():
-        yield connection
+    instance = instances.take()
+    try:
+        with instance.connection.cursor() as connection, explained():
+            yield connection
+    finally:
+        instance.give_back()
 
 
 @contextmanager
@@ -75,8 +65,3 @@ def explained(doing: str = "", hint: str | None = None) -> Iterator[None]:
 
 def unique_suffix() -> str:
     return os.urandom(6).hex()
-
-
-@cache
-def _shared_scratch(process: int) -> Connection:
-    return new_connection()
