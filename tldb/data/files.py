@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tldb.data.column_types import store_typed
-from tldb.data.delimited import read_delimited
 from tldb.data.duck import Connection, explained, unique_suffix
-from tldb.data.json_lines import read_json_lines
 from tldb.data.parquet import parquet_query, parts
 from tldb.data.text_format import TextFormat, option
 from tldb.errors import Error
@@ -46,6 +42,12 @@ class TableFile:
                 return path, self._load_text(own, ".".join(path))
 
     def _load_text(self, connection: Connection, target: str) -> tuple[Type, ...]:
+        import gzip
+
+        from tldb.data.column_types import store_typed
+        from tldb.data.delimited import read_delimited
+        from tldb.data.json_lines import read_json_lines
+
         name, format_ = self.path.name.lower(), self.format
         if name.endswith(WORKBOOK):
             from tldb.data.workbooks import sheet_text

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from tldb.data.duck import Connection
 from tldb.data.paths import file_literal
-from tldb.data.spelling import PLAIN_BOOLEAN, PLAIN_DATE, PLAIN_INTEGER, compiled
 from tldb.errors import Error
 from tldb.sql.trees import identifier, literal, render
 
@@ -69,6 +68,8 @@ def _partitions(folder: Path, files: Sequence[Path]) -> dict[str, set[str]]:
 
 
 def _type(values: Collection[str]) -> str:
+    from tldb.data.spelling import PLAIN_BOOLEAN, PLAIN_DATE, PLAIN_INTEGER, compiled
+
     for spelling in (PLAIN_INTEGER, PLAIN_DATE, PLAIN_BOOLEAN):
         if all(value in (_NULL, "") or compiled(spelling.pattern).fullmatch(value) for value in values):
             return spelling.type.sql
