@@ -16,6 +16,7 @@ _ENDING = (signal.SIGINT, signal.SIGTERM)
 
 def run() -> NoReturn:
     gc.set_threshold(200_000)  # imports make many objects and no garbage
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or NumPy's idle threads spin while others have work
     received = _leave_soon_after_a_signal()
     try:
         from tldb.cli import main
@@ -25,8 +26,13 @@ def run() -> NoReturn:
         status = main(on_deadline=_leave_at)
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
+    if status:
+        sys.exit(128 + received[0] if received else status)
+    if sys.modules.keys().isdisjoint(["jax", "pyspark", "coverage"]):  # nothing else has anything to do at exit
+        sys.stderr.flush()
+        os._exit(0)
     gc.freeze()  # spares a last collection of everything that was imported
-    sys.exit(128 + received[0] if received and status else status)
+    sys.exit(0)
 
 
 def _leave_soon_after_a_signal() -> list[int]:
