@@ -19,8 +19,8 @@ from tldb.settings import Settings
 from tldb.sql import trees
 
 _PYTHON_BYTES = 150e6  # the interpreter and its libraries
-_DUCKDB_SHARE = 0.35  # of the rest. It can spill, and overshoots its limit a little
-_ARRAY_SHARE = 0.55
+# Shares of the rest. DuckDB overshoots its limit a little, and the rows that go in and out need room too.
+_DUCKDB_ALONE, _DUCKDB_BESIDE_ARRAYS, _ARRAY_SHARE = 0.68, 0.35, 0.55
 _INTERRUPTING_SECONDS = 0.01
 # DuckDB's limits hold for a whole database, so calls that set them take turns.
 _SETTING = threading.RLock()
@@ -28,9 +28,7 @@ _SETTING = threading.RLock()
 
 @contextmanager
 def limited(session: Session, settings: Settings) -> Iterator[None]:
-    wanted = {"threads": settings.threads}
-    if settings.memory_bytes:
-        wanted["memory_limit"] = f"{_DUCKDB_SHARE * (settings.memory_bytes - _PYTHON_BYTES):.0f}B"  # type: ignore[assignment]
+    wanted = {"threads": settings.threads, "memory_limit": _duckdb_limit(settings, _DUCKDB_ALONE)}
     with ExitStack() as stack:
         for name, value in wanted.items():
             if value:
@@ -60,6 +58,16 @@ def _interrupted_when_overdue(session: Session, settings: Settings) -> Iterator[
     finally:
         done.set()
         watcher.join()
+
+
+def make_room_for_arrays(session: Session, settings: Settings) -> None:
+    """For the rest of the call."""
+    if limit := _duckdb_limit(settings, _DUCKDB_BESIDE_ARRAYS):
+        _set(session, "memory_limit", limit)
+
+
+def _duckdb_limit(settings: Settings, share: float) -> str | None:
+    return f"{share * (settings.memory_bytes - _PYTHON_BYTES):.0f}B" if settings.memory_bytes else None
 
 
 def device_of(session: Session, settings: Settings) -> Device:

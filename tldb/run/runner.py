@@ -15,6 +15,7 @@ from tldb.ir.module import Array
 from tldb.plan.splitter import Plan
 from tldb.plan.steps import Measured, Step
 from tldb.run.arrays import Keyed
+from tldb.run.limits import make_room_for_arrays
 from tldb.settings import Settings
 from tldb.sql import trees
 from tldb.sql.dialects.base import DUCKDB
@@ -102,6 +103,8 @@ class Run:
                 self.measured[step.outputs] = Measured(seconds, tuple(map(self.count, step.outputs)), moved)
 
     def _take(self, step: Step) -> str | None:
+        if step.engine != "sql":
+            make_room_for_arrays(self.sql.session, self._settings)
         if step.engine == "matrix":
             return self._take_on_matrices(step)
         for name in step.reads:
