@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations
 
 from tldb.analysis.helpers import Helpers
@@ -35,6 +37,12 @@ from tldb.plan.estimates import Estimates, Extent
 _WORTHWHILE_SHRINKING = 2.0
 _WORTHWHILE_FAN_OUT = 1.5
 _SEARCHED_PARTS, _SEARCH_WIDTH = 4, 3  # the last few contractions try several pairs, and earlier ones only the best
+_ONCE = 0.01  # the weight of work that is not repeated
+
+LEAST_DENSITY = 0.05  # of a relation that may be worth holding as a dense array
+
+# What a repeated product of arrays costs, in units of one cell of its result.
+_READ_CELL, _SPARSE_PRODUCT, _DENSE_PRODUCT = 0.3, 0.15, 0.03
 
 
 @dataclass(frozen=True)
@@ -134,8 +142,47 @@ class _Contraction:
     def _part(self, members: frozenset[int], matches: Extent, halves: tuple[_Part, ...]) -> _Part:
         result = matches.project(self._needed(members))
         once = self._policy.repeated and not self._reads(members, self._policy.repeated)
-        work = (matches.rows + result.rows) * (0.01 if once else 1)
-        return _Part(members, matches, result, work + sum(half.cost for half in halves), halves)
+        part = _Part(members, matches, result, 0, halves)
+        work = self._array_work(part) if self._replayed(part) else (matches.rows + result.rows) * (_ONCE if once else 1)
+        return replace(part, cost=work + sum(half.cost for half in halves))
+
+    def _replayed(self, part: _Part) -> bool:
+        names = (self._atoms[k].name for k in part.members)
+        return any(name in self._policy.repeated and name in self._policy.arrays for name in names)
+
+    def _array_work(self, part: _Part) -> float:
+        """A multiplication costs far less than a cell to hold, and least between dense axes."""
+        if not part.halves:
+            return 0
+        dense = part.matches.distinct.keys() - self._edges(part).distinct.keys()
+        rate = _DENSE_PRODUCT if len(dense) > 1 and not dense.issubset(part.result.distinct) else _SPARSE_PRODUCT
+        read = sum(self._cells(half, half.result) for half in part.halves)
+        return rate * self._cells(part, part.matches) + _READ_CELL * read + self._cells(part, part.result)
+
+    def _edges(self, part: _Part) -> Extent:
+        """The join of a part's sparse atoms. Each variable that they do not have can be an axis of its own."""
+        extents = (self._estimates.atom(self._atoms[k]) for k in sorted(part.members))
+        sparse = (extent for extent in extents if extent.rows < LEAST_DENSITY * math.prod(extent.distinct.values()))
+        return reduce(Extent.join, sparse, Extent(1, {}))
+
+    def _cells(self, part: _Part, extent: Extent) -> float:
+        edges = self._edges(part)
+        axes = (count for name, count in extent.distinct.items() if name not in edges.distinct)
+        return edges.project(extent.distinct).rows * math.prod(axes)
+
+    def _picks_matrices(self, part: _Part, parent: _Part) -> bool:
+        """Whether the part has about a row of features for each edge, which the parent multiplies by the edge's matrix.
+
+        The tensor engine does both in one pass, and so need not hold those rows.
+        """
+        if not (part.halves and self._replayed(parent)):
+            return False
+        (other,) = (half for half in parent.halves if half is not part)
+        edges, theirs = self._edges(part), other.result.distinct.keys()
+        tied, features = edges.distinct.keys(), part.result.distinct.keys() - edges.distinct.keys()
+        matrices = bool(features and theirs & tied) and features < theirs - tied and not self._edges(other).distinct
+        shrinks = edges.rows >= _WORTHWHILE_SHRINKING * edges.project(part.result.distinct).rows
+        return matrices and not shrinks and features.isdisjoint(parent.result.distinct)
 
     def _reads(self, members: frozenset[int], names: Collection[str]) -> bool:
         return any(self._atoms[k].name in names for k in members)
@@ -179,6 +226,9 @@ class _Contraction:
 
     def _worth_reducing(self, part: _Part, parent: _Part, atoms: list[Atom]) -> bool:
         drops = not self._needed(part.members).issuperset(keys_of(*atoms))
+        only_isolates = self._policy.isolate and not self._policy.arrays  # the clause has been contracted before
+        if (only_isolates and part.halves) or self._picks_matrices(part, parent):
+            return False
         if self._reads(part.members, self._policy.arrays):
             return drops
         if self._policy.isolate and not part.halves and len(part.result.distinct) > 1:

@@ -10,7 +10,7 @@ from tldb.ir.module import Clause, Definition
 from tldb.ir.semiring import OR
 from tldb.ir.typing import Typing
 from tldb.plan import costs
-from tldb.plan.contraction import Policy
+from tldb.plan.contraction import LEAST_DENSITY, Policy
 from tldb.plan.factoring import NotForTensors, choose_layouts
 from tldb.plan.recursion import invents, method_for
 from tldb.plan.steps import Method, Step, dense_layout
@@ -23,7 +23,7 @@ class _Variant:
     least_density: float | None = None  # makes arrays of the other inputs that are at least so full
 
 
-_VARIANTS = (_Variant(False), _Variant(True), _Variant(True, 0.05), _Variant(True, 0.0))
+_VARIANTS = (_Variant(False), _Variant(True), _Variant(True, LEAST_DENSITY), _Variant(True, 0.0))
 
 
 def suits_tensors(stratum: Sequence[Definition], work: Workspace, forced: bool) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,22 +10,22 @@ import pyarrow as pa
 from tldb.ir.expr import Atom, Expr, Read, as_vars, unique
 from tldb.ir.graph import strata
 from tldb.ir.module import Clause, Definition, Signature, dependencies, is_recursive
-from tldb.ir.semiring import AVG, OR, SUM, Semiring
+from tldb.ir.semiring import OR
 from tldb.ir.types import Type
 from tldb.plan.factoring import Factored, Place, factor
 from tldb.plan.in_sql import plain_recursion
 from tldb.plan.steps import Layout, Step, group_name
 from tldb.run.arrays import Keyed
 from tldb.run.keys import KeyTables, Numbers
+from tldb.run.spill import Spill
 from tldb.sql.engine import SqlEngine
-from tldb.tensor.grounded import Column, Gather, GroundClause, GroundDefinition, Index, Scatter, SparseMatrix
-from tldb.tensor.reduce import product_parts
-from tldb.tensor.sparse import sparse_matrix
+from tldb.tensor.grounded import Column, Gather, GroundClause, GroundDefinition, Index, Scatter
 
 
 class Grounder:
-    def __init__(self, sql: SqlEngine) -> None:
-        self._sql, self._signatures, self._tables = sql, sql.module.signatures, KeyTables(sql)
+    def __init__(self, sql: SqlEngine, spill: Spill) -> None:
+        self._sql, self._signatures, self._spill = sql, sql.module.signatures, spill
+        self._tables = KeyTables(sql, spill)
 
     def keys(self, name: str, layout: Layout) -> tuple[pa.Table, ...]:
         return tuple(self._tables.of[group_name(name, g)].keys for g in range(len(layout)))
@@ -50,8 +49,10 @@ class Grounder:
         positions = [Read(group_name(name, g), tuple(atom.args[k] for k in group)) for g, group in enumerate(layout)]
         value = [Read(name, atom.args)] if self._signatures[name].value else []
         size, found = self._tables.ask([atom], positions, value, ordered=False)
-        where = tuple(np.arange(size) if part.values is None else part.values for part in found[: len(layout)])
-        values, listed = (np.zeros(tuple(map(len, keys)), dtype) for dtype in (float, bool))
+        where = tuple(
+            np.arange(size, dtype=np.int32) if part.values is None else part.values for part in found[: len(layout)]
+        )
+        values, listed = (self._spill.zeros(tuple(map(len, keys)), dtype) for dtype in (float, bool))
         if size:
             values[where], listed[where] = np.squeeze(found[-1].values) if value else 1, True  # type: ignore[arg-type]
         return Keyed(layout, keys, values, None if size == listed.size else listed)
@@ -78,7 +79,7 @@ class Grounder:
     def ground(self, definition: Definition, step: Step) -> GroundDefinition:
         shape = tuple(map(len, self.keys(definition.name, step.layouts[definition.name])))
         factored = (factor(definition.name, clause, step.layouts, self._signatures) for clause in definition.clauses)
-        clauses = (self._clause(definition.op, parts) for parts in factored)
+        clauses = map(self._clause, factored)
         return GroundDefinition(definition.name, definition.op, shape, tuple(filter(None, clauses)))
 
     def _solved(self, stratum: list[Definition]) -> dict[str, Definition]:
@@ -91,7 +92,7 @@ class Grounder:
         atoms = map(self._whole, step.outputs)
         return {atom.name: Definition(atom.name, OR, (Clause(atom.args, None, (atom,)),)) for atom in atoms}
 
-    def _clause(self, op: Semiring, factored: Factored) -> GroundClause | None:
+    def _clause(self, factored: Factored) -> GroundClause | None:
         """None if it has no matches."""
         places = unique([*factored.head, *(place for places in factored.arrays.values() for place in places)])
         sizes: list[int] = []
@@ -115,7 +116,7 @@ class Grounder:
             joined = atom in factored.joined
             return Gather(atom, joined, self._signatures[atom.name].absent and not joined, indices)
 
-        clause = GroundClause(
+        return GroundClause(
             factored.value,
             factored.conditions,
             tuple(sizes),
@@ -123,22 +124,6 @@ class Grounder:
             tuple(Column(expr, k, found[expr].values, found[expr].valid) for expr, k in factored.columns.items()),
             tuple(Scatter.to(place.component, rows(place), self._size(place)) for place in factored.head),
         )
-        return replace(clause, matrix=self._matrix(clause, factored)) if op in (SUM, AVG) else clause
-
-    def _matrix(self, clause: GroundClause, factored: Factored) -> SparseMatrix | None:
-        """The sparse matrix, if a factor is gathered along a component that is then scattered."""
-        plain = [part.atom for part in product_parts(clause)[0] if isinstance(part, Read)]
-        for number, gather in sorted(enumerate(clause.gathers), key=lambda pair: -len(pair[1].indices)):
-            components = [index.component for index in gather.indices]
-            for scatter, head in zip(clause.scatters, factored.head):
-                if plain.count(gather.atom) == components.count(scatter.component) == 1:
-                    axis = components.index(scatter.component)
-                    columns = gather.indices[axis].rows
-                    shape = self._size(head), self._size(factored.arrays[gather.atom][axis])
-                    empty = not all(map(self._size, factored.arrays[gather.atom]))
-                    if scatter.rows is not None and columns is not None and not empty:
-                        return sparse_matrix(number, axis, scatter.rows, columns, shape)
-        return None
 
     def _size(self, place: Place) -> int:
         return len(self._tables.of[place.keys.name].keys)

@@ -15,6 +15,7 @@ from tldb.ir.module import Clause, Signature
 from tldb.ir.types import FLOAT, INTEGER, Type
 from tldb.plan.steps import group_name
 from tldb.run.arrays import from_numpy
+from tldb.run.spill import Spill
 from tldb.sql import trees
 from tldb.sql.engine import SqlEngine
 from tldb.sql.matches import Matches
@@ -42,9 +43,9 @@ class Numbers:
 class KeyTables:
     """Equal keys share one table, so an axis that two arrays have in common needs no query."""
 
-    def __init__(self, sql: SqlEngine) -> None:
+    def __init__(self, sql: SqlEngine, spill: Spill) -> None:
         self.of: dict[str, KeyTable] = {}  # by the name of a layout's group, or of a set with one column
-        self._sql, self._signatures = sql, sql.module.signatures
+        self._sql, self._signatures, self._spill = sql, sql.module.signatures, spill
         self._tables: dict[str, KeyTable] = {}
         self._listings: dict[object, KeyTable] = {}
         self._answers: dict[Clause, tuple[int, list[Numbers]]] = {}
@@ -84,8 +85,10 @@ class KeyTables:
             ]
             query = matches.select([trees.named(column, f"c{k}") for k, column in enumerate(columns)])
             # A fixed order makes sums, and so whole trainings, independent of how the rows happen to be stored.
-            rows = self._sql.arrow(trees.ordered(query, len(columns) * ordered), clause.reads)
-            numbers = [_numbers(column, k < len(positions)) for k, column in enumerate(rows.columns[: len(columns)])]
+            rows = self._fetch(trees.ordered(query, len(columns) * ordered), clause.reads, kept=False)
+            numbers = [
+                self._numbers(column, k < len(positions)) for k, column in enumerate(rows.columns[: len(columns)])
+            ]
             self._answers[key] = len(rows), numbers
         return self._answers[key]
 
@@ -106,6 +109,23 @@ class KeyTables:
             keys = self._tables[name].keys
             self._sql.add_arrow(name, keys.append_column("position", from_numpy(np.arange(len(keys)))))
 
+    def _fetch(self, query: trees.Sql, reads: Sequence[str], kept: bool) -> pa.Table:
+        return self._sql.stream(query, reads, lambda batches, schema: self._spill.table(batches, schema, kept))
+
+    def _numbers(self, column: pa.ChunkedArray, positions: bool) -> Numbers:
+        starts = np.cumsum([0, *map(len, column.chunks)])
+        chunks = [(slice(start, start + len(chunk)), chunk) for start, chunk in zip(starts, column.chunks)]
+        if positions and not column.null_count and all(_counts_up(chunk, place.start) for place, chunk in chunks):
+            return Numbers(None)
+        values = self._spill.zeros((len(column),), np.int32 if positions else float)
+        valid = self._spill.zeros((len(column),), bool) if column.null_count else None
+        for place, chunk in chunks:
+            # Any position will do for what is not found, and 1 is the value that harms the fewest functions.
+            values[place] = (chunk.fill_null(0 if positions else 1) if chunk.null_count else chunk).to_numpy()
+            if valid is not None:
+                valid[place] = chunk.is_valid().to_numpy(zero_copy_only=False)
+        return Numbers(values, valid)
+
     def _queried(self, types: tuple[Type, ...], rules: Sequence[Clause]) -> KeyTable:
         if (key := (types, frozenset(map(canonical, rules)))) not in self._listings:
             self.load(reads := [name for rule in rules for name in rule.reads])
@@ -115,7 +135,7 @@ class KeyTables:
                 keys = (matches.key(arg, type_) for arg, type_ in zip(rule.head, types))
                 queries.append(matches.select([trees.named(value, f"c{k}") for k, value in enumerate(keys)]))
             query = trees.select([exp.Star()], trees.subquery(trees.union(queries), "keys")).distinct(copy=False)
-            self._listings[key] = self.interned(types, self._sql.arrow(trees.ordered(query, len(types)), reads))
+            self._listings[key] = self.interned(types, self._fetch(trees.ordered(query, len(types)), reads, kept=True))
         return self._listings[key]
 
     def _simplified(self, clause: Clause) -> Clause:
@@ -137,10 +157,5 @@ class KeyTables:
         return None
 
 
-def _numbers(column: pa.ChunkedArray, positions: bool) -> Numbers:
-    valid = column.is_valid().to_numpy() if column.null_count else None
-    # Any position will do for what is not found, and 1 is the value that harms the fewest functions.
-    values = (column if valid is None else column.fill_null(0 if positions else 1)).to_numpy()
-    if positions and valid is None and np.array_equal(values, np.arange(len(values))):
-        return Numbers(None)
-    return Numbers(values.astype(np.int32) if positions else values, valid)
+def _counts_up(positions: pa.Array, start: int) -> bool:
+    return np.array_equal(positions.to_numpy(), np.arange(start, start + len(positions)))

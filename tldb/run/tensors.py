@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import jax
 import numpy as np
 
 from tldb.data.duck import DatabaseError
 from tldb.errors import Error
+from tldb.ir.module import Definition
 from tldb.ir.semiring import OR
 from tldb.ir.types import FLOAT
 from tldb.plan.recursion import no_fixpoint
@@ -16,12 +18,16 @@ from tldb.plan.steps import Layout, Method, Step
 from tldb.run.arrays import Keyed
 from tldb.run.exactness import integers_were_exact
 from tldb.run.grounding import Grounder
+from tldb.run.spill import Spill
 from tldb.settings import Settings
 from tldb.sql.engine import SqlEngine
+from tldb.tensor.cache import compilation_cache
 from tldb.tensor.grounded import Block, Convergence, GroundStep, on_device, precision
+from tldb.tensor.products import with_products
 from tldb.tensor.replay import run_step
 
 _BYTES_PER_CELL = 9
+_GROUNDED_SHARE = 0.5  # of the memory; grounded data beyond that goes to files
 _UNLIMITED = 2**31 - 2
 
 
@@ -29,9 +35,15 @@ class Unsuitable(Error):
     """The data turned out to be such that only SQL can do a step."""
 
 
+def check_size(blamed: Definition, shape: Sequence[int], memory: float, hint: str = "restrict it with a body") -> None:
+    if _BYTES_PER_CELL * math.prod(shape) > memory:
+        message = f"`{blamed.owner}` needs an array of {' × '.join(map(str, shape))}, too large for memory"
+        raise Unsuitable(message, blamed.span, hint)
+
+
 class TensorEngine:
     def __init__(self, sql: SqlEngine, held: dict[str, Keyed], settings: Settings, memory: float) -> None:
-        self._grounder, self._signatures = Grounder(sql), sql.module.signatures
+        self._grounder, self._signatures = Grounder(sql, Spill(_GROUNDED_SHARE * memory)), sql.module.signatures
         self._held, self._settings, self._memory = held, settings, memory
 
     def block(self, name: str, layout: Layout, step: Step | None = None) -> Block:
@@ -60,7 +72,8 @@ class TensorEngine:
 
     def run(self, step: Step, dtype: str) -> None:
         grounded, inputs = self.ground(step, dtype)
-        with precision(dtype):
+        (grounded,) = with_products([grounded], {name: b.values.shape for name, b in inputs.items()}, learned=False)
+        with precision(dtype), compilation_cache():
             blocks, settled = run_step(on_device(grounded, dtype), on_device(inputs, dtype), dtype)
         blocks = jax.device_get(blocks)
         if not all(settled.values()):
@@ -78,11 +91,9 @@ class TensorEngine:
             self._held[name] = Keyed(layout, self._grounder.keys(name, layout), block.values, block.listed)
 
     def _check_size(self, name: str, layout: Layout, step: Step | None) -> None:
-        shape = [len(keys) for keys in self._grounder.keys(name, layout)]
-        if step and _BYTES_PER_CELL * math.prod(shape) > self._memory:
-            definition = step.definitions[-1]
-            message = f"`{definition.owner}` needs an array of {' × '.join(map(str, shape))}, too large for memory"
-            raise Unsuitable(message, definition.span, "restrict it with a body")
+        """What is learned may never be computed whole, so its training checks it."""
+        if step and not step.learned:
+            check_size(step.definitions[-1], [len(keys) for keys in self._grounder.keys(name, layout)], self._memory)
 
     def _convergence(self, step: Step, dtype: str) -> Convergence | None:
         if step.method is Method.ONCE:

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import math
 import operator
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ import jax.numpy as jnp
 
 from tldb.ir.expr import Atom, Call, Const, Expr, Read, Window
 from tldb.plan.factoring import ordinal
+from tldb.tensor import noise
 from tldb.tensor.functions import NUMERIC, TESTS, rank
 from tldb.tensor.grounded import Array, Block, Gather, GroundClause, Index
 
@@ -29,6 +29,7 @@ class Context:
     blocks: Mapping[str, Block]
     dtype: str
     key: Array | None = None  # for dropout, which is off without one
+    tallies: Mapping[str, Array] = field(default_factory=dict)  # sums and counts that were made apart, by scalar
 
 
 class Value(NamedTuple):
@@ -56,8 +57,8 @@ class Pointwise:
         """A one-dimensional array, on the axis of its component."""
         return array.reshape([-1 if k == component else 1 for k in range(self.rank)])
 
-    def gathered(self, array: Array, indices: Sequence[Index]) -> Array:
-        """The elements of a block's array that the matches read."""
+    def gathered(self, array: Array, indices: Sequence[Index], but: int | None = None) -> Array:
+        """The elements of a block's array that the matches read. The axis of the component `but` keeps all rows."""
         if not array.size:
             return jnp.zeros((1,) * self.rank, array.dtype)
         axes = [[g for g, index in enumerate(indices) if index.component == k] for k in range(self.rank)]
@@ -67,7 +68,7 @@ class Pointwise:
         )
         for k, own in enumerate(axes):
             varying = [g for g in own if sizes[g] > 1]
-            if len(varying) > 1 or (varying and indices[varying[0]].rows is not None):
+            if k != but and (len(varying) > 1 or (varying and indices[varying[0]].rows is not None)):
                 flat = jnp.zeros((), jnp.int32)
                 for g in varying:
                     rows = indices[g].rows
@@ -153,8 +154,7 @@ class Pointwise:
     def _dropout(self, numbers: Array, rate: Array) -> Array:
         if self.context.key is None:
             return numbers
-        key = jax.random.fold_in(self.context.key, zlib.crc32(self._name.encode()))
-        kept = jax.random.uniform(key, self.clause.sizes, self.context.dtype) >= rate
+        kept = noise.uniform(self.context.key, self._name, self.clause.sizes) >= rate
         return only(kept, numbers / (1 - rate))
 
     def _rank(self, window: Window) -> Value:

@@ -4,46 +4,76 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import jax
 import jax.numpy as jnp
 
-from tldb.ir.expr import Expr, Read, factors, is_call, operands
+from tldb.ir.expr import Expr, Read
 from tldb.ir.semiring import AVG, MIN, OR, SUM, Semiring
-from tldb.tensor.grounded import Array, Block, GroundClause, GroundDefinition, Index, Scatter
+from tldb.tensor.grounded import (
+    RESULT,
+    WEIGHTS,
+    Array,
+    Block,
+    Gather,
+    GroundClause,
+    GroundDefinition,
+    Product,
+    Scatter,
+    Slot,
+)
+from tldb.tensor.multilinear import fill_slot
 from tldb.tensor.pointwise import Context, Mask, Pointwise, all_of, only
-from tldb.tensor.sparse import sparse_times_dense
 
 
 def compute(definition: GroundDefinition, context: Context) -> Block:
     op, shape = definition.op, definition.shape
     clauses = [_Clause(definition.name, clause, shape, context) for clause in definition.clauses]
-    if not clauses:
+    tallied = [_Tally(*context.tallies[definition.name])] if definition.name in context.tallies else []
+    terms: list[_Clause | _Tally] = [*clauses, *tallied]
+    if not terms:
         return Block(jnp.zeros(shape, context.dtype), jnp.zeros((1,) * len(shape), bool))
-    masks = [clause.listed() for clause in clauses]
-    listed = None if any(mask is None for mask in masks) else reduce(operator.or_, masks)
+    if definition.listing:
+        listed = definition.listing.listed
+    else:
+        masks = [term.listed() for term in terms]
+        listed = None if any(mask is None for mask in masks) else reduce(operator.or_, masks)
     if op is OR:
         values = jnp.ones(shape, context.dtype)
     elif op in (SUM, AVG):
-        values = reduce(operator.add, (clause.sum() for clause in clauses))
+        values = reduce(operator.add, (term.sum() for term in terms))
         if op is AVG:
-            values = values / only(listed, reduce(operator.add, (clause.count() for clause in clauses)), 1)
+            values = values / jnp.maximum(reduce(operator.add, (term.count() for term in terms)), 1)
     else:
-        extremes = (only(mask, clause.extreme(op), _worst(op)) for clause, mask in zip(clauses, masks))
+        own = [listed] if len(clauses) == 1 else [clause.listed() for clause in clauses]
+        extremes = (only(mask, clause.extreme(op), _worst(op)) for clause, mask in zip(clauses, own))
         values = reduce(jnp.minimum if op is MIN else jnp.maximum, extremes)
     return Block(jnp.broadcast_to(only(listed, values), shape), listed)
 
 
-def product_parts(clause: GroundClause) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
-    """The factors of a clause's value, and the conditions without which it is 0."""
-    assert clause.value is not None
-    value, given = clause.value, {column.expr for column in clause.columns}
-    if is_call(value, "listed") and value not in given:
-        return factors(value.children[1], given), operands(value.children[0], "and", given)
-    return factors(value, given), ()
+def tally(scalar: GroundDefinition, context: Context) -> Array:
+    """The sum of a scalar's matches, and their number. Tallies of parts of the matches add up."""
+    clauses = [_Clause(scalar.name, clause, (), context) for clause in scalar.clauses]
+    parts = ((jnp.stack([part.sum(), part.count()]), part.clause.scale) for part in clauses)
+    return reduce(operator.add, (own if scale is None else own * scale for own, scale in parts))
+
+
+@dataclass(frozen=True)
+class _Tally:
+    total: Array
+    matches: Array
+
+    def listed(self) -> Mask:
+        return self.matches > 0
+
+    def count(self) -> Array:
+        return self.matches
+
+    def sum(self) -> Array:
+        return self.total
 
 
 def _worst(op: Semiring) -> float:
@@ -52,6 +82,10 @@ def _worst(op: Semiring) -> float:
 
 def _span(array: Array) -> frozenset[int]:
     return frozenset(k for k, size in enumerate(array.shape) if size != 1)
+
+
+def _components(slot: Slot) -> list[int]:
+    return [k for axis in slot.axes for k in axis]
 
 
 class _Clause(Pointwise):
@@ -69,19 +103,29 @@ class _Clause(Pointwise):
         return self.count() > 0
 
     def count(self) -> Array:
+        product = self.clause.product
+        if product and any(_span(mask) - {product.component} for mask in self._table_masks(product)):
+            total = self._with_product(product, counting=True)
+            if total is not None:
+                return total
         return self._contract([], self._masks, self.clause.scatters)
 
     def sum(self) -> Array:
         assert self.clause.value is not None
-        total = self._sparse_product() if self.clause.matrix else None
-        if total is None:
-            parts, guards = product_parts(self.clause)
-            masks = [mask for mask in (*self._masks, *map(self.holds, guards)) if mask is not None]
-            spans = [_span(array) for array in (*(self.value(part).numbers for part in parts), *masks)]
-            if frozenset().union(*spans) in spans:  # no einsum can do with less than the largest of its operands
-                parts, masks = (self.clause.value,), self._masks
-            total = self._contract([self._factor(part, masks) for part in parts], masks, self.clause.scatters)
-        return total if self.clause.scale is None else total * self.clause.scale
+        if self.clause.product and (total := self._with_product(self.clause.product)) is not None:
+            return total
+        parts = self.clause.factors
+        masks = [mask for mask in (*self._masks, *map(self.holds, self.clause.guards)) if mask is not None]
+        spans = [_span(array) for array in (*(self.value(part).numbers for part in parts), *masks)]
+        if frozenset().union(*spans) in spans:  # no einsum can do with less than the largest of its operands
+            parts, masks = (self.clause.value,), self._masks
+        else:
+            # An operand that is one block alone is 0 already where that lists nothing.
+            wide = [(part, span) for part, span in zip(parts, spans) if span]
+            alone = [part for part, span in wide if sum(span <= other or other <= span for _, other in wide) == 1]
+            needless = [self._joins.get(part.atom) for part in alone if isinstance(part, Read)]
+            masks = [mask for mask in masks if not any(mask is other for other in needless)]
+        return self._contract([self._factor(part, masks) for part in parts], masks, self.clause.scatters)
 
     def extreme(self, op: Semiring) -> Array:
         assert self.clause.value is not None
@@ -103,43 +147,90 @@ class _Clause(Pointwise):
         span = _span(self.value(part).numbers)
         return self.value(part, all_of(mask for mask in masks if whole or _span(mask) <= span)).numbers
 
-    def _sparse_product(self) -> Array | None:
-        """The sum as a sparse matrix times a block, unless some mask ties the sparse axis to another."""
-        matrix, scatters = self.clause.matrix, list(self.clause.scatters)
-        assert matrix is not None
-        gather = self.clause.gathers[matrix.gather]
-        index = gather.indices[matrix.axis]
-        component = index.component
-        parts, guards = product_parts(self.clause)
-        # The block is 0 where it lists nothing, so its own mask is not needed.
-        others = [mask for atom, mask in self._joins.items() if atom != gather.atom]
-        others += [self.holds(guard) for guard in guards if guard != gather.atom]
-        masks = [mask for mask in (*others, *self._tests) if mask is not None]
-        masks += [self.along(i.component, i.found) for i in gather.indices if i.found is not None]
-        values = [
-            self._factor(part, masks) for part in parts if not (isinstance(part, Read) and part.atom == gather.atom)
-        ]
-        if gather.absent or any({component} < _span(array) for array in (*values, *masks)):
-            return None
+    def _tables(self, product: Product) -> list[Gather]:
+        return [self.clause.gathers[slot.source] for slot in product.slots if slot.source >= 0]
 
-        def on_sparse_axis(arrays: list[Array], wanted: bool) -> list[Array]:
-            return [array for array in arrays if (_span(array) <= {component}) == wanted]
+    def _table_masks(self, product: Product) -> list[Array]:
+        return [mask for gather in self._tables(product) if (mask := self._joins.get(gather.atom)) is not None]
 
-        ones = self.along(component, jnp.ones(self.clause.sizes[component], self.context.dtype))
-        weights = only(all_of(on_sparse_axis(masks, True)), reduce(operator.mul, on_sparse_axis(values, True), ones))
-        axis = next(axis for axis, scatter in enumerate(scatters) if scatter.component == component)
-        block = jnp.moveaxis(self.context.blocks[gather.atom.name].values, matrix.axis, 0)
-        flat = sparse_times_dense(
-            matrix, scatters[axis].rows, index.rows, weights.ravel(), block.reshape(len(block), -1)
+    def _with_product(self, product: Product, counting: bool = False) -> Array | None:
+        """The sum or the count by way of a sparse product, unless some mask varies in a way that it cannot."""
+        k, slots = product.component, {slot.source: slot for slot in product.slots}
+        values, masks = self._beside(self._tables(product), k, counting)
+
+        def is_weight(array: Array) -> bool:
+            return WEIGHTS in slots and (k in _span(array) if product.size else _span(array) == {k})
+
+        summed = {c for slot in product.slots for c in _components(slot)} - set(_components(slots[RESULT]))
+        for array in (*values, *masks):
+            if _span(array) - {k, *_components(slots[WEIGHTS])} if is_weight(array) else _span(array) & summed:
+                return None
+
+        def operand(slot: Slot) -> Array | None:
+            if slot.source == RESULT:
+                return None
+            if slot.source != WEIGHTS:
+                return self._merged(self._table(self.clause.gathers[slot.source], k, counting), k, slot)
+            ones = self.along(k, jnp.ones(self.clause.sizes[k], self.context.dtype))
+            weights = only(all_of(filter(is_weight, masks)), reduce(operator.mul, filter(is_weight, values), ones))
+            return self._merged(weights, k, slot)
+
+        rows = product.size or self.clause.sizes[k]
+        form, given = (
+            (product.fixed, product.slots[1:]) if product.fixed and not counting else (product.form, product.slots)
         )
-        product = jnp.moveaxis(flat.reshape(-1, *block.shape[1:]), 0, matrix.axis)
-        indices = [Index(component, None) if other is index else other for other in gather.indices]
-        scatters[axis] = replace(scatters[axis], rows=None, counts=None)
-        rest = [self.gathered(product, indices), *on_sparse_axis(values, False)]
-        return self._contract(rest, on_sparse_axis(masks, False), scatters)
+        result = fill_slot(form, list(map(operand, given)), self._merged_shape(rows, slots[RESULT]))
+        scatters = [
+            replace(scatter, rows=None, counts=None) if product.size and scatter.component == k else scatter
+            for scatter in self.clause.scatters
+        ]
+        values, masks = ([array for array in arrays if not is_weight(array)] for arrays in (values, masks))
+        return self._contract([self._unmerged(result, k, slots[RESULT]), *values], masks, scatters, summed)
 
-    def _contract(self, values: Sequence[Array], masks: Sequence[Array], scatters: Sequence[Scatter]) -> Array:
-        """The sum of the product of some values, over the matches that pass every mask, for each head element."""
+    def _beside(self, tables: Sequence[Gather], k: int, counting: bool) -> tuple[list[Array], list[Array]]:
+        """The other factors and the masks. A table is 0 where it lists nothing, which spares it a mask of its size."""
+        atoms, guards = {gather.atom for gather in tables}, () if counting else self.clause.guards
+        masks = [mask for atom, mask in self._joins.items() if atom not in atoms]
+        masks += [*self._tests, *(self.holds(guard) for guard in guards if guard not in atoms)]
+        for gather in (gather for gather in tables if gather.joined or not counting):
+            own = self.listed_in(gather)
+            narrow = own is None or _span(own) <= {k}
+            masks += (
+                [own] if narrow else [self.along(i.component, i.found) for i in gather.indices if i.found is not None]
+            )
+        present = [mask for mask in masks if mask is not None]
+        parts = () if counting else self.clause.factors
+        others = (part for part in parts if not (isinstance(part, Read) and part.atom in atoms))
+        return [self._factor(part, present) for part in others], present
+
+    def _table(self, gather: Gather, k: int, counting: bool) -> Array:
+        block = self.context.blocks[gather.atom.name]
+        values = (
+            only(block.listed if gather.joined else None, jnp.ones_like(block.values)) if counting else block.values
+        )
+        return self.gathered(values, gather.indices, but=k)
+
+    def _merged_shape(self, rows: int, slot: Slot) -> tuple[int, ...]:
+        return rows, *(math.prod(self.clause.sizes[c] for c in axis) for axis in slot.axes)
+
+    def _merged(self, array: Array, k: int, slot: Slot) -> Array:
+        """An array with an axis for each component, in the shape of a slot."""
+        own = _components(slot)
+        array = jnp.broadcast_to(array, [self.clause.sizes[c] if c in own else n for c, n in enumerate(array.shape)])
+        return jnp.moveaxis(array, [k, *own], range(len(own) + 1)).reshape(self._merged_shape(array.shape[k], slot))
+
+    def _unmerged(self, array: Array, k: int, slot: Slot) -> Array:
+        own = _components(slot)
+        array = array.reshape(len(array), *(self.clause.sizes[c] for c in own), *[1] * (self.rank - len(own) - 1))
+        return jnp.moveaxis(array, range(len(own) + 1), [k, *own])
+
+    def _contract(
+        self, values: Sequence[Array], masks: Sequence[Array], scatters: Sequence[Scatter], summed: Collection[int] = ()
+    ) -> Array:
+        """The sum of the product of some values, over the matches that pass every mask, for each head element.
+
+        The values hold their sums over the components in `summed` already.
+        """
         arrays = self._operands(values, masks)
         spanned = frozenset().union(*map(_span, arrays))
         kept = [scatter.component for scatter in scatters]
@@ -148,7 +239,7 @@ class _Clause(Pointwise):
         arguments = [item for pair in zip(squeezed, spans) for item in pair]
         total = jnp.einsum(*arguments, [k for k in kept if k in spanned], precision="highest", optimize="greedy")
         total = jnp.expand_dims(total, [axis for axis, k in enumerate(kept) if k not in spanned])
-        repeats = math.prod(size for k, size in enumerate(self.clause.sizes) if k not in spanned and k not in kept)
+        repeats = math.prod(size for k, size in enumerate(self.clause.sizes) if k not in {*spanned, *kept, *summed})
         total = total if repeats == 1 else total * float(repeats)
         for axis, scatter in enumerate(scatters):
             if scatter.rows is not None and scatter.component in spanned:

@@ -1,92 +1,146 @@
-"""The product of a sparse matrix and a dense one, with a stored transpose for its gradient.
+"""Sparse matrices, one for each head, between two dense arrays.
 
-On the CPU this is several times faster than a gather followed by a segment sum. It is a primitive, so that forward and
-reverse differentiation and `vmap` all know it.
+The form is the sum of `weights[match, head] left[row, head, d] right[column, head, d]`. With `left` or `right` open it
+is a sparse × dense product. With `weights` open it is a dot product for each match.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
 
-from tldb.tensor.grounded import Array, SparseMatrix
+from tldb.tensor.grounded import Array, pytree, starts_of
+from tldb.tensor.multilinear import Shape, added_to_rows, rows_of
 
-_product = Primitive("sparse_times_dense")
+CACHED_CELLS = 2**20  # that a loop on the CPU gathers at a time
 
-
-def sparse_matrix(
-    gather: int, axis: int, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
-) -> SparseMatrix:
-    def starts(positions: np.ndarray, size: int) -> np.ndarray:
-        return np.concatenate([[0], np.bincount(positions, minlength=size).cumsum()]).astype(np.int32)
-
-    order = np.argsort(columns, kind="stable").astype(np.int32)
-    return SparseMatrix(gather, axis, starts(rows, shape[0]), order, rows[order], starts(columns, shape[1]))
+_VECTOR_BYTES = 32  # JAX's compressed product is several times slower on rows that are not a multiple of this
+_MOST_UNROLLED = 32
 
 
-def sparse_times_dense(matrix: SparseMatrix, rows: Array, columns: Array, weights: Array, dense: Array) -> Array:
-    """For each match, add `weights` times the row `columns` of a 2-D array to the row `rows` of the result."""
-    pattern = rows, columns, matrix.starts, matrix.order, matrix.transposed_columns, matrix.transposed_starts
-    return _product.bind(weights, dense, *pattern, transposed=False)
+@pytree()
+@dataclass(frozen=True)
+class Compressed:
+    """The matches in the order of one of their ends."""
+
+    starts: Array
+    order: Array | None  # None: they are in that order already
+    other_ends: Array
 
 
-def _compressed(weights: Array, dense: Array, *pattern: Array, transposed: bool) -> Array:
+@pytree("in_order")
+@dataclass(frozen=True)
+class Pattern:
+    rows: Array
+    columns: Array
+    in_order: bool  # of the rows
+    by_row: Compressed | None
+    by_column: Compressed | None
+
+    @classmethod
+    def of(cls, rows: np.ndarray, columns: np.ndarray, shape: Shape, in_order: bool, learned: bool) -> Pattern:
+        """Only gradients need the matches in another order than they have."""
+
+        def compressed(ends: np.ndarray, others: np.ndarray, size: int) -> Compressed | None:
+            if not learned:
+                return None
+            order, starts = counting_sort(ends, size)
+            return Compressed(starts, order, others[order])
+
+        by_row = (
+            Compressed(starts_of(rows, shape[0]), None, columns) if in_order else compressed(rows, columns, shape[0])
+        )
+        return cls(rows, columns, in_order, by_row, compressed(columns, rows, shape[1]))
+
+    def anywhere(self, operands: Sequence[Array], shape: Shape) -> Array:
+        """Gathers and segment sums, which a GPU fuses."""
+        weights, left, right = operands
+        if weights is None:
+            return jnp.sum(rows_of(left, self.rows) * rows_of(right, self.columns), axis=-1)
+        writes, reads, dense = (self.rows, self.columns, right) if left is None else (self.columns, self.rows, left)
+        terms = weights[..., None] * rows_of(dense, reads)
+        return added_to_rows(jnp.zeros(shape, terms.dtype), writes, terms, self.in_order and left is None)
+
+    def on_cpu(self, operands: Sequence[Array], shape: Shape) -> Array:
+        weights, left, right = operands
+        if weights is None:
+            return _by_head(partial(_dot_products, self.rows, self.columns), left, right)
+        matrix, dense = (self.by_row, right) if left is None else (self.by_column, left)
+        if matrix is None:
+            return self.anywhere(operands, shape)
+        return _by_head(partial(_compressed_product, matrix), weights, dense)
+
+
+@pytree()
+@dataclass(frozen=True)
+class FixedMatrix:
+    """A pattern with weights that never change, and so are kept in both orders. Its slots are `left` and `right`."""
+
+    pattern: Pattern
+    weights: Array
+    transposed_weights: Array
+
+    @classmethod
+    def of(cls, pattern: Pattern, weights: np.ndarray) -> FixedMatrix:
+        assert pattern.by_column
+        return cls(pattern, weights[:, None], weights[pattern.by_column.order, None])
+
+    def anywhere(self, operands: Sequence[Array], shape: Shape) -> Array:
+        return self.pattern.anywhere([self.weights, *operands], shape)
+
+    def on_cpu(self, operands: Sequence[Array], shape: Shape) -> Array:
+        left, right = operands
+        if left is None:
+            return self.pattern.on_cpu([self.weights, *operands], shape)
+        assert right is None and self.pattern.by_column
+        transposed = replace(self.pattern.by_column, order=None)
+        return _by_head(partial(_compressed_product, transposed), self.transposed_weights, left)
+
+
+def counting_sort(positions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order of some positions, and where each position starts in it.
+
+    >>> counting_sort(np.array([2, 0, 2, 0]), 3)
+    (array([1, 3, 0, 2], dtype=int32), array([0, 2, 2, 4], dtype=int32))
+    """
+    from scipy.sparse import csr_array
+
+    count = len(positions)
+    one_each = np.ones(count, bool), positions, np.arange(count + 1, dtype=np.int32)
+    transposed = csr_array(one_each, shape=(count, size)).tocsc()
+    return transposed.indices.astype(np.int32, copy=False), transposed.indptr.astype(np.int32, copy=False)
+
+
+def _by_head(kernel: Callable[..., Array], *operands: Array) -> Array:
+    if operands[0].shape[1] == 1:
+        return kernel(*(operand[:, 0] for operand in operands))[:, None]
+    return jax.lax.map(lambda own: kernel(*own), [operand.swapaxes(0, 1) for operand in operands]).swapaxes(0, 1)
+
+
+def _compressed_product(matrix: Compressed, weights: Array, dense: Array) -> Array:
     from jax.experimental.sparse import BCSR
 
-    _, columns, starts, order, transposed_columns, transposed_starts = pattern
-    if transposed:
-        weights, columns, starts = (
-            weights.at[order].get(mode="promise_in_bounds"),
-            transposed_columns,
-            transposed_starts,
-        )
-    matrix = BCSR((weights, columns, starts), shape=(len(starts) - 1, len(dense)))
-    return (matrix @ dense[:, 0])[:, None] if dense.shape[1] == 1 else matrix @ dense
+    size, width = dense.shape
+    weights = weights if matrix.order is None else rows_of(weights, matrix.order)
+    sparse = BCSR((weights, matrix.other_ends, matrix.starts), shape=(len(matrix.starts) - 1, size))
+    padding = -width % (_VECTOR_BYTES // dense.dtype.itemsize)
+    return (sparse @ jnp.pad(dense, ((0, 0), (0, padding))))[:, :width]
 
 
-def _ends(pattern: Sequence[Any], transposed: bool) -> tuple[Array, Array, int]:
-    """Where each match writes and reads, and the number of rows of the result."""
-    rows, columns, starts, *_, transposed_starts = pattern
-    return (columns, rows, transposed_starts.shape[0] - 1) if transposed else (rows, columns, starts.shape[0] - 1)
+def _dot_products(rows: Array, columns: Array, left: Array, right: Array) -> Array:
+    """XLA would hold both gathered arrays whole before it sums along them, which takes ten times as long."""
+    width = left.shape[1]
+    if width <= _MOST_UNROLLED:
+        terms = (rows_of(left[:, d], rows) * rows_of(right[:, d], columns) for d in range(width))
+        return reduce(operator.add, terms)
 
+    def dot(ends: tuple[Array, Array]) -> Array:
+        return (rows_of(left, ends[0]) * rows_of(right, ends[1])) @ jnp.ones(width, left.dtype)
 
-def _gathered(weights: Array, dense: Array, *pattern: Array, transposed: bool) -> Array:
-    writes, reads, size = _ends(pattern, transposed)
-    return jax.ops.segment_sum(weights[:, None] * dense[reads], writes, size)
-
-
-def _shape(weights: Any, dense: Any, *pattern: Any, transposed: bool) -> Any:
-    return dense.update(shape=(_ends(pattern, transposed)[2], dense.shape[1]), weak_type=False)
-
-
-def _transpose(cotangent: Array, weights: Array, dense: Array, *pattern: Array, transposed: bool) -> list[Array | None]:
-    cotangent, unchanged = ad.instantiate_zeros(cotangent), [None] * len(pattern)
-    if ad.is_undefined_primal(dense):
-        return [None, _product.bind(weights, cotangent, *pattern, transposed=not transposed), *unchanged]
-    writes, reads, _ = _ends(pattern, transposed)
-    return [jnp.sum(cotangent[writes] * dense[reads], axis=1), None, *unchanged]
-
-
-def _batched(args: Sequence[Array], axes: Sequence[int | None], transposed: bool) -> tuple[Array, int]:
-    return jax.vmap(partial(_gathered, transposed=transposed), tuple(axes))(*args), 0
-
-
-_product.def_impl(jax.jit(_compressed, static_argnames="transposed"))
-_product.def_abstract_eval(_shape)
-mlir.register_lowering(_product, mlir.lower_fun(_gathered, multiple_results=False))
-mlir.register_lowering(_product, mlir.lower_fun(_compressed, multiple_results=False), platform="cpu")
-ad.defjvp(
-    _product,
-    lambda tangent, _, dense, *pattern, **how: _product.bind(tangent, dense, *pattern, **how),
-    lambda tangent, weights, _, *pattern, **how: _product.bind(weights, tangent, *pattern, **how),
-    *[None] * 6,
-)
-ad.primitive_transposes[_product] = _transpose
-batching.primitive_batchers[_product] = _batched
+    return jax.lax.map(dot, (rows, columns), batch_size=max(CACHED_CELLS // (8 * width), 1))

@@ -1,43 +1,48 @@
-"""Mini-batches: samples of the matches that the loss sums or averages, with just what those depend on."""
+"""Mini-batches: samples of the examples, each with just the part of the grounded graph that they depend on."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import chain, islice
 
+import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
 
-from tldb.ir.semiring import AVG, SUM
-from tldb.tensor.grounded import GroundClause, GroundDefinition, GroundStep
-from tldb.training.demand import Demand, Sample, Term
+from tldb.tensor.pieces import COPIED, mesh_of
+from tldb.training.cutter import Draw
 from tldb.training.function import Function
+from tldb.training.grounded import Grounded
+
+_MEASURED = 32  # pieces, from which the shapes of all are chosen
 
 
-def batches(loss: Function, size: int, seed: int) -> Iterator[tuple[GroundStep, ...]] | None:
-    """The loss's steps for one batch after another, or None if one batch would hold all the data."""
-    terms = {term: clause for term, clause in _data_terms(loss) if max(clause.sizes, default=0) > size}
-    return _batches(loss, terms, size, seed) if terms else None
+def batches(loss: Grounded, size: int, seed: int, mesh: Mesh | None = None) -> Iterator[Function] | None:
+    """The loss of one batch after another, or None if one batch would hold all the data."""
+    examples = loss.examples(more_than=size)
+    if examples is None:
+        return None
+    draws = _draws(examples.totals, size, seed)
+    first = next(draws)
+    cutter = loss.cutter(examples, first, mesh.size if mesh else 1)
+    measured = [first, *islice(draws, math.ceil(_MEASURED / cutter.count) - 1)]
+    cutter.make_room([share for draw in measured for share in cutter.shares(draw)], more_to_come=True)
+    rest = loss.placed(examples.rest, NamedSharding(mesh, COPIED) if mesh else None)
+    return (replace(rest, pieces=cutter.pieces(cutter.shares(draw), mesh)) for draw in chain(measured, draws))
 
 
-def _batches(loss: Function, terms: dict[Term, GroundClause], size: int, seed: int) -> Iterator[tuple[GroundStep, ...]]:
-    components = {term: _example_component(clause, dict(loss.parameter_shapes), size) for term, clause in terms.items()}
-    totals = {term: terms[term].sizes[component] for term, component in components.items()}
-    orders = {total: _epochs(total, size, np.random.default_rng([seed, total])) for total in totals.values()}
+def mesh_for(size: int) -> Mesh | None:
+    """The devices that share each batch: all of this process, unless the caller has chosen one."""
+    devices = [] if jax.default_device.value else jax.local_devices()[:size]
+    return mesh_of(devices) if len(devices) > 1 else None
 
-    def scaled(definition: GroundDefinition) -> GroundDefinition:
-        clauses = (
-            replace(clause, scale=np.array(totals[term] / size)) if term in terms and definition.op is SUM else clause
-            for number, clause in enumerate(definition.clauses)
-            for term in [(definition.name, number)]
-        )
-        return replace(definition, clauses=tuple(clauses))
 
-    steps = [replace(step, definitions=tuple(map(scaled, step.definitions))) for step in loss.steps]
-    padded: dict[object, int] = {}
-    for _ in count():
-        drawn = {total: next(order) for total, order in orders.items()}  # terms over the same examples stay together
-        yield Demand(steps, {term: Sample(components[term], drawn[totals[term]]) for term in terms}).steps(padded)
+def _draws(totals: list[int], size: int, seed: int) -> Iterator[Draw]:
+    orders = {total: _epochs(total, size, np.random.default_rng([seed, total])) for total in totals}
+    while True:
+        yield {total: next(order) for total, order in orders.items()}
 
 
 def _epochs(total: int, size: int, generator: np.random.Generator) -> Iterator[np.ndarray]:
@@ -48,37 +53,3 @@ def _epochs(total: int, size: int, generator: np.random.Generator) -> Iterator[n
             waiting = np.concatenate([waiting, generator.permutation(total)])
         yield np.sort(waiting[:size])
         waiting = waiting[size:]
-
-
-def _data_terms(loss: Function) -> Iterator[tuple[Term, GroundClause]]:
-    """The sums and means over data that reach the loss through scalars alone. A penalty on parameters is not one."""
-    data = _reading_data(loss)
-    shared: set[str] = set()  # read by something with indices, such as a normalising constant
-    for step in reversed(loss.steps):
-        for definition in step.definitions:
-            final = not definition.shape and not step.convergence and definition.name not in shared
-            for number, clause in enumerate(definition.clauses):
-                if not final or max(clause.sizes, default=0) > 1:
-                    shared.update(gather.atom.name for gather in clause.gathers)
-                if final and definition.op in (SUM, AVG) and _reads_data(clause, data):
-                    yield (definition.name, number), clause
-
-
-def _reading_data(loss: Function) -> set[str]:
-    data = set(loss.constants)
-    for step in loss.steps:
-        if any(_reads_data(clause, data) for definition in step.definitions for clause in definition.clauses):
-            data.update(step.outputs)
-    return data
-
-
-def _reads_data(clause: GroundClause, data: Collection[str]) -> bool:
-    looks_up = any(index.rows is not None for gather in clause.gathers for index in gather.indices)
-    return looks_up or bool(clause.columns) or any(gather.atom.name in data for gather in clause.gathers)
-
-
-def _example_component(clause: GroundClause, params: Collection[str], size: int) -> int:
-    """The largest component, preferably one that is not simply an axis of a parameter."""
-    weights = {i.component for g in clause.gathers if g.atom.name in params for i in g.indices if i.rows is None}
-    candidates = (k for k, matches in enumerate(clause.sizes) if matches > size)
-    return max(candidates, key=lambda k: (k not in weights, clause.sizes[k]))

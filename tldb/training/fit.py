@@ -7,45 +7,49 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import jax
 import numpy as np
 import optax
+from jax.sharding import NamedSharding
 
 from tldb.analysis.resolve import Param
 from tldb.errors import Error
 from tldb.ir.module import Array as KeyedArray
-from tldb.tensor.grounded import Array, on_device, precision
-from tldb.training.batches import batches
+from tldb.tensor.cache import compilation_cache
+from tldb.tensor.grounded import Array, precision
+from tldb.tensor.pieces import COPIED
+from tldb.training.batches import batches, mesh_for
 from tldb.training.demand import Demand
-from tldb.training.function import Function, Grounded, Params
+from tldb.training.function import Function, Params
+from tldb.training.grounded import Grounded
 from tldb.training.schedule import History, Schedule
 
 
 def train(loss: Grounded, checked: Grounded | None, schedule: Schedule, seed: int) -> tuple[Params, History]:
     """The parameters after the last step, or with a validation loss, those that were best by it."""
-    dtype = loss.function.dtype
     for name, part in (("`Loss`", loss), ("the validation loss", checked)):
         if part and part.parameters and not _reads_parameters(part.function):
             raise Error(f"{name} has no matches in the data, so the parameters have no effect on it")
-    whole, params = loss.on_device()
-    validation, others = checked.on_device() if checked else (None, {})
     optimizer = _optimizer(schedule)
-    sampled = batches(loss.function, schedule.batch, seed) if schedule.batch else None
     losses: list[float] = []
-    best = _Best(params)
-    with precision(dtype), _progress(schedule) as show:
-        state, key = optimizer.init(params), jax.random.key(seed)
+    with precision(loss.function.dtype), compilation_cache(), _progress(schedule) as show:
+        functions, sharding = _losses(loss, schedule, seed)
+        validation, others = (checked.evaluator(), checked.start(sharding)) if checked else (None, {})
+        best = _Best(params := loss.start(sharding))
+        state, key = jax.device_put(jax.jit(partial(_begin, optimizer))(params, np.uint32(seed)), sharding)
         update = jax.jit(partial(_update, optimizer))
+        function = coming = next(functions)
         for step in range(schedule.steps):
             if validation and step % schedule.validation_interval == 0:
                 best.consider(step, params, float(validation(others | params)))
                 if best.checks_since >= schedule.patience:
                     break
-            function = replace(whole, steps=on_device(next(sampled), dtype)) if sampled else whole
-            before = params
+            function, before = coming, params
             params, state, key, value = update(function, params, state, key)
+            coming = next(functions)  # while the device works
             losses.append(float(value))
             if not math.isfinite(losses[-1]):
                 raise _not_finite(loss, function, before, step, losses[-1])
@@ -57,13 +61,14 @@ def train(loss: Grounded, checked: Grounded | None, schedule: Schedule, seed: in
             raise Error("the validation loss is never a finite number", hint="check that it has any examples")
         params = best.params if validation else params
         if not all(np.isfinite(values).all() for values in params.values()):
-            raise _not_finite(loss, whole, params, len(losses), math.nan)
+            raise _not_finite(loss, function, params, len(losses), math.nan)
     return jax.device_get(params), History(tuple(losses), dict(best.losses), best.step if validation else len(losses))
 
 
 def trained_arrays(loss: Grounded, params: Params, declared: Mapping[str, Param]) -> dict[str, KeyedArray]:
     """The parameters with their keys. A key that the loss never read gets 0, where it would keep its random start."""
-    demand, arrays = Demand(loss.function.steps, {}, narrow=True), {}
+    demand = Demand(loss.function.graph, dict(loss.function.parameter_shapes), {}, most=1 - 1e-12)
+    arrays = {}
     for name, array in loss.parameters.items():
         values, param = np.array(params[name]), declared[name]
         for axis, column in enumerate(param.axes):
@@ -74,10 +79,15 @@ def trained_arrays(loss: Grounded, params: Params, declared: Mapping[str, Param]
     return arrays
 
 
+def _losses(loss: Grounded, schedule: Schedule, seed: int) -> tuple[Iterator[Function], NamedSharding | None]:
+    """The loss for each step, and where the parameters belong if it runs on several devices."""
+    if schedule.batch and (sampled := batches(loss, schedule.batch, seed, mesh := mesh_for(schedule.batch))):
+        return sampled, NamedSharding(mesh, COPIED) if mesh else None
+    return repeat(loss.whole()), None
+
+
 def _reads_parameters(function: Function) -> bool:
-    needed = {function.target}
-    for step in reversed(function.steps):
-        needed |= step.reads if needed.intersection(step.outputs) else set()
+    needed = {function.target}.union(*(step.reads for step in function.graph.steps))
     return any(name in needed for name, _ in function.parameter_shapes)
 
 
@@ -93,6 +103,10 @@ def _optimizer(schedule: Schedule) -> Any:
         hint = 'give an optax optimizer, such as `optax.adamw(0.01)`, or the name of one, such as "sgd"'
         raise Error(f"{schedule.optimizer!r} is not an optimizer", hint=hint)
     return optax.with_extra_args_support(optimizer)
+
+
+def _begin(optimizer: Any, params: Params, seed: Array) -> tuple[Any, Array]:
+    return optimizer.init(params), jax.random.key(seed)
 
 
 def _update(optimizer: Any, loss: Function, params: Params, state: Any, key: Array) -> tuple[Params, Any, Array, Array]:
@@ -125,7 +139,7 @@ def _not_finite(loss: Grounded, function: Function, params: Params, step: int, v
         return Error(f"{what}, as the gradient of `{broken[0]}` was at the step before", hint=hint)
     blocks, settled = jax.jit(Function.replay)(function, params)
     function.check(settled)
-    names = [name for grounded in function.steps for name in grounded.outputs]
+    names = [name for grounded in loss.function.graph.steps for name in grounded.outputs if name in blocks]
     first = next((name for name in names if not np.isfinite(blocks[name].values).all()), None)
     if first is None:
         listed = blocks[function.target].listed

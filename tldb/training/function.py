@@ -3,49 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from tldb.errors import Error, listing
-from tldb.ir.module import Array as KeyedArray
-from tldb.ir.module import Definition
-from tldb.plan.recursion import no_fixpoint
-from tldb.plan.steps import dense_layout
-from tldb.run.arrays import positions_in
-from tldb.run.job import Job
-from tldb.tensor.grounded import Array, Block, GroundStep, on_device, precision, pytree
+from tldb.tensor.grounded import Array, Block, Graph, flat_pytree, precision
+from tldb.tensor.pieces import Pieces, Tallied
 from tldb.tensor.pointwise import Context, only
-from tldb.tensor.replay import Outcome, replay
+from tldb.tensor.replay import Outcome, Values, replay
 
 Params = dict[str, Array]
 
 
 @dataclass(frozen=True)
-class _Failure:
+class Failure:
     """An error as static data of a pytree, which must compare by value."""
 
     step: str
     arguments: tuple
 
 
-@pytree("target", "shape", "fill", "parameter_shapes", "dtype", "failures")
+@flat_pytree("target", "shape", "fill", "parameter_shapes", "dtype", "failures")
 @dataclass(frozen=True, repr=False, eq=False)
 class Function:
     """`f(params)`, for use under `jax.jit`, `jax.grad` and `jax.vmap`. It is a pytree that holds its grounded data."""
 
-    steps: tuple[GroundStep, ...]
-    constants: dict[str, Block]
+    graph: Graph
     placement: tuple[Array, ...]  # for each axis of the result, where the target's elements go on it
     target: str
     shape: tuple[int, ...]
     fill: str  # for elements that are not listed
     parameter_shapes: tuple[tuple[str, tuple[int, ...]], ...]
     dtype: str
-    failures: tuple[_Failure, ...]
+    failures: tuple[Failure, ...]
+    pieces: Pieces | None = None  # of the sums over data that the graph lacks
+    given: Values = field(default_factory=dict)  # or their tallies
 
     def __call__(self, params: Mapping[str, Array], key: Array | None = None) -> Array:
         """The tensor as a dense array. Dropout is active only if a random `key` is given."""
@@ -59,12 +53,25 @@ class Function:
         return f"<tldb function of {', '.join(name for name, _ in self.parameter_shapes) or 'no parameters'}>"
 
     def replay(self, params: Params, key: Array | None = None) -> Outcome:
-        learned = {name: Block(jnp.asarray(values, self.dtype), None) for name, values in params.items()}
-        return replay(self.steps, Context(self.constants | learned, self.dtype, key))
+        context = self._context(params, key)
+        tallies, settled, blocks = self.pieces.tallied(context) if self.pieces else Tallied(self.given, {}, {})
+        rest = replay(
+            self.graph.steps, replace(context, blocks={**self.graph.constants, **context.blocks}, tallies=tallies)
+        )
+        return Outcome(blocks | rest.blocks, settled | rest.settled)
+
+    def tallies(self, params: Params) -> Values:
+        tallies, settled = _tally(self, params)
+        self.check(settled)
+        return tallies
 
     def check(self, settled: Mapping[str, Array]) -> None:
-        for failure in (failure for failure in self.failures if not settled[failure.step]):
+        for failure in (failure for failure in self.failures if not settled.get(failure.step, True)):
             raise Error(*failure.arguments)
+
+    def _context(self, params: Params, key: Array | None) -> Context:
+        shapes = dict(self.parameter_shapes)
+        return Context({name: Block(jnp.asarray(params[name], self.dtype), None) for name in shapes}, self.dtype, key)
 
     def _checked(self, params: Mapping[str, Array]) -> Params:
         shapes = dict(self.parameter_shapes)
@@ -88,55 +95,13 @@ def _evaluate(function: Function, params: Params, key: Array | None) -> tuple[Ar
     return result, settled
 
 
-@dataclass(frozen=True)
-class Grounded:
-    function: Function  # with its data still on the host
-    parameters: dict[str, KeyedArray]
-    definitions: Mapping[str, Definition]
-
-    def on_device(self) -> tuple[Function, Params]:
-        put = partial(on_device, dtype=self.function.dtype)
-        with precision(self.function.dtype):
-            return put(self.function), put({name: array.values for name, array in self.parameters.items()})
+@jax.jit
+def _tally(function: Function, params: Params) -> tuple[Values, Values]:
+    assert function.pieces
+    return function.pieces.tallied(function._context(params, None))[:2]
 
 
 def check_transformable(dtype: str) -> None:
     """`jax.grad` and `jax.vmap` run outside the function, under the caller's own setting."""
     if dtype == "float64" and not jax.enable_x64.value:
         raise Error("a float64 function needs JAX's 64-bit mode", hint="make and use it inside `jax.enable_x64(True)`")
-
-
-def ground_function(job: Job, answer: Definition, dropout: bool) -> Grounded:
-    compiled = job.compile(answer, dropout)
-    target, axes = compiled.target, compiled.axes()
-    signature = compiled.module.signatures[target]
-    if signature.value and not signature.value.numeric:
-        raise Error(f"a function must give numbers, but this is {signature.value}", answer.span)
-    run = job.run(compiled, [target, *axes], learning=True)
-    constants = dict(run.constants)
-    if target not in run.plan.work.learned:
-        constants[target] = run.tensors.block(target, dense_layout(len(axes)))
-    keys = [run.held[axis].keys[0] if axis in run.held else run.rows(axis, ("key",)) for axis in axes]
-    keys = [table.column(0).combine_chunks().sort() for table in keys]
-    held, placement = run.held[target], {}
-    for g, (group, table) in enumerate(zip(held.layout, held.keys)):
-        for k, found in zip(group, positions_in([keys[k] for k in group], table.columns)):
-            placement[k] = np.expand_dims(found, [other for other in range(len(held.layout)) if other != g])
-    entries = compiled.module.entries
-    parameters = {name: e for name in sorted(compiled.module.params) if isinstance(e := entries[name], KeyedArray)}
-    function = Function(
-        steps=tuple(grounded for _, grounded in run.grounded),
-        constants={name: block for name, block in constants.items() if name not in parameters},
-        placement=tuple(placement[k] for k in range(len(axes))),
-        target=target,
-        shape=tuple(map(len, keys)),
-        fill="nan" if signature.absent else "0",
-        parameter_shapes=tuple((name, tuple(map(len, array.keys))) for name, array in parameters.items()),
-        dtype=job.settings.precision,
-        failures=tuple(
-            _Failure(step.outputs[0], no_fixpoint(step, job.settings).args)
-            for step, grounded in run.grounded
-            if grounded.convergence
-        ),
-    )
-    return Grounded(function, parameters, run.module.definitions)
