@@ -64,11 +64,37 @@ def matrices(size: int, density: float, seed: int = 0) -> Tables:
     return {"a": matrix(), "b": matrix()}
 
 
-def citation_graph(nodes: int, edges: int, features: int, classes: int = 8, seed: int = 0) -> Tables:
+def labelled_vectors(examples: int, width: int, classes: int, length: int = 0, seed: int = 0) -> Tables:
+    """inputs(example, feature, value), with every element, and labels(example, label).
+
+    With a `length`, each example is a sequence, and `inputs` has the column `position` after `example`.
+    """
+    random = np.random.default_rng(seed)
+    axes = {"example": examples, **({"position": length} if length else {}), "feature": width}
+    values = random.normal(size=tuple(axes.values()))
+    label = (values.reshape(examples, -1, width).mean(axis=1) @ random.normal(size=(width, classes))).argmax(axis=1)
+    keys = dict(zip(axes, np.indices(values.shape).reshape(len(axes), -1)))
+    return {
+        "inputs": pa.table({**keys, "value": values.ravel()}),
+        "labels": pa.table({"example": np.arange(examples), "label": label}),
+    }
+
+
+def ratings(users: int, items: int, count: int, seed: int = 0) -> Tables:
+    """ratings(user, item, rating): noisy elements of a matrix of rank 4."""
+    random = np.random.default_rng(seed)
+    user, item = np.divmod(random.choice(users * items, count, replace=False), items)
+    tastes, traits = random.normal(size=(users, 4)), random.normal(size=(items, 4))
+    rating = (tastes[user] * traits[item]).sum(axis=1) + random.normal(0, 0.1, count)
+    return {"ratings": pa.table({"user": user, "item": item, "rating": rating})}
+
+
+def citation_graph(nodes: int, edges: int, features: int, classes: int = 8, types: int = 0, seed: int = 0) -> Tables:
     """papers(paper, label, split), edges(src, dst) and words(paper, word), with skewed degrees.
 
     Edges go both ways, with no loops or repeats. A paper has about a third of the `features` as its words. Its
-    neighbours and its words both hint at its label.
+    neighbours and its words both hint at its label. With `types`, each edge also has a `type` below that number, and
+    the lower ones are more common.
     """
     random = np.random.default_rng(seed)
     paper = np.arange(nodes)
@@ -85,8 +111,9 @@ def citation_graph(nodes: int, edges: int, features: int, classes: int = 8, seed
 
     typical = np.arange(features) % classes == label[:, None]
     having, word = np.nonzero(random.random((nodes, features)) < np.where(typical, 0.6, 0.3))
+    typed = {"type": (types * random.random(2 * len(low)) ** 2).astype(np.int64)} if types else {}
     return {
         "papers": pa.table({"paper": paper, "label": label, "split": split}),
-        "edges": pa.table({"src": np.concatenate([low, high]), "dst": np.concatenate([high, low])}),
+        "edges": pa.table({"src": np.concatenate([low, high]), "dst": np.concatenate([high, low]), **typed}),
         "words": pa.table({"paper": having, "word": word}),
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
@@ -18,8 +19,12 @@ if TYPE_CHECKING:
 Settings = Mapping[str, Any]
 
 
+def example_text(name: str) -> str:
+    return example(name).read_text(encoding="utf-8")
+
+
 def gcn_call(db: str, settings: Settings, seeds: int) -> Trial:
-    fit = _fit("gcn", db, settings)
+    fit = _fit(example_text("gcn"), db, settings)
 
     def inspect(first: Program) -> Outcome:
         scores = [_test_accuracy(model, db) for model in (first, *(fit(seed=seed) for seed in range(1, seeds)))]
@@ -29,16 +34,25 @@ def gcn_call(db: str, settings: Settings, seeds: int) -> Trial:
     return Trial(fit, inspect)
 
 
-def gcn_process(db: str, settings: Settings) -> Trial:
+def gcn_process(db: str, settings: Settings, cached: bool = False) -> Trial:
     def inspect(model: Program) -> Outcome:
         score = _test_accuracy(model, db)
         return Outcome({"accuracy": score}, {"test accuracy": f"{score:.1%} (seed 0)"})
 
-    return _fit_process("gcn", db, settings, inspect)
+    trial = _fit_process("gcn", db, settings, inspect)
+    if cached:
+        os.environ["TLDB_CACHE"] = str(scratch_file("cache"))
+        trial.run()
+    return trial
+
+
+def engine_call(text: str, db: str, engine: str, steps: int) -> Trial:
+    fit = _fit(text, db, {"steps": steps, "engine": engine})
+    return Trial(fit, lambda model: Outcome({"last loss": model.history.loss[-1]}))
 
 
 def pagerank_call(db: str, settings: Settings, weights: Mapping[str, float]) -> Trial:
-    return Trial(_fit("pagerank", db, settings), partial(_recovered, db, weights))
+    return Trial(_fit(example_text("pagerank"), db, settings), partial(_recovered, db, weights))
 
 
 def pagerank_process(db: str, settings: Settings, weights: Mapping[str, float]) -> Trial:
@@ -54,9 +68,9 @@ def _recovered(db: str, weights: Mapping[str, float], model: Program) -> Outcome
     return Outcome(learned, {"largest error": max(abs(learned[name] - weights[name]) for name in weights)})
 
 
-def _fit(program: str, db: str, settings: Settings) -> Callable[..., Program]:
+def _fit(text: str, db: str, settings: Settings) -> Callable[..., Program]:
     import_module("tldb.training.fit")  # so that no timed call starts JAX
-    return partial(import_module("tldb").load(example(program)).fit, db, progress=False, **settings)
+    return partial(import_module("tldb").Program(text).fit, db, progress=False, **settings)
 
 
 def _fit_process(program: str, db: str, settings: Settings, inspect: Callable[[Program], Outcome]) -> Trial:

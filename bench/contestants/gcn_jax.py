@@ -1,6 +1,6 @@
-"""gcn.tl through tldb, and written directly in JAX. Both take the same optimizer step."""
+"""Any program through tldb, and gcn.tl written directly in JAX. Both take the same optimizer step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -14,7 +14,6 @@ from jax.tree_util import Partial
 import tldb
 from bench.contestants.gcn import DROPOUT, LEARNING_RATE, PENALTY, Inputs, Model, Sparse, fastest, fixed_weights, trial
 from bench.job import Trial
-from bench.paths import example
 
 Array = jax.Array
 Product = Callable[[Array, Array], Array]  # of a matrix with the given stored values, and a dense one
@@ -22,29 +21,29 @@ Product = Callable[[Array, Array], Array]  # of a matrix with the given stored v
 _ADAM = optax.adam(LEARNING_RATE)
 
 
-def tldb_step(db: str) -> Trial:
-    loss, params = tldb.load(example("gcn")).function("Loss", db)
-    model = _model(loss, fixed_weights({name: values.shape for name, values in params.items()}))
+def tldb_step(text: str, db: str) -> Trial:
+    loss, params = tldb.Program(text).function("Loss", db)
+    model = adam_model(loss, fixed_weights({name: values.shape for name, values in params.items()}))
     model.step()  # compiles
     return trial(model, {}, {})
 
 
 def handwritten_step(db: str) -> Trial:
     inputs = Inputs.read(db)
-    adjacency, features = inputs.adjacency, inputs.features
+    layers, features = [links.matrix() for links in inputs.layers], inputs.features
     sparse = {"BCSR": _bcsr_product, "segment_sum": _segment_product}
     models = {}
     for graph, layout in product(sparse, ("sparse", "dense")):
-        propagate = sparse[graph](adjacency)
+        propagate = [Partial(_call, sparse[graph](matrix), matrix.values) for matrix in layers]
         embed, x = Partial(jnp.matmul), features.dense()
         if layout == "sparse":
             embed, x = sparse[graph](features), features.values
-        loss = jax.device_put(Partial(_loss, propagate, adjacency.values, embed, x, inputs.train, inputs.labels))
-        models[f"{graph}, {layout} features"] = _model(loss, inputs.weights())
+        loss = jax.device_put(Partial(_loss, propagate, embed, x, inputs.train, inputs.labels))
+        models[f"{graph}, {layout} features"] = adam_model(loss, inputs.weights())
     return fastest(models)
 
 
-def _model(loss: Any, weights: Mapping[str, np.ndarray]) -> Model:
+def adam_model(loss: Any, weights: Mapping[str, np.ndarray]) -> Model:
     state = jax.device_put((weights, _ADAM.init(weights), jax.random.key(0)))
 
     def step() -> None:
@@ -66,8 +65,7 @@ def _update(loss: Any, params: Any, moments: Any, key: Array) -> tuple[Any, Any,
 
 
 def _loss(
-    propagate: Product,
-    norm: Array,
+    propagate: Sequence[Callable[[Array], Array]],
     embed: Product,
     x: Array,
     train: Array,
@@ -76,10 +74,14 @@ def _loss(
     key: Array | None = None,
 ) -> Array:
     first, second = (None, None) if key is None else jax.random.split(key)
-    hidden = jax.nn.relu(propagate(norm, embed(_dropout(x, first), params["V"])))
-    logits = propagate(norm, _dropout(hidden, second) @ params["W"])
+    hidden = jax.nn.relu(propagate[0](embed(_dropout(x, first), params["V"])))
+    logits = propagate[1](_dropout(hidden, second) @ params["W"])
     fit = optax.softmax_cross_entropy_with_integer_labels(logits[train], labels).mean()
     return fit + PENALTY * jnp.sum(params["V"] ** 2)
+
+
+def _call(multiply: Product, values: Array, dense: Array) -> Array:
+    return multiply(values, dense)
 
 
 def _dropout(x: Array, key: Array | None) -> Array:
