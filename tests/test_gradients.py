@@ -42,6 +42,14 @@ PROGRAMS = {
     "an unlisted zero times an infinity": "S[x] = A[y]^2 :- Edge(x, y). Loss = S[x] log(S[x]) G :- node(x)",
     "a branch that is not taken": "Loss = if(A[x] > 0, sqrt(A[x]), G A[x]) :- node(x)",
     "a sparse softmax": "P[n, m.] = softmax(X[n, d] X[m, d]) :- Edge(n, m). Loss = P[n, m] A[m]",
+    "a dot product for each match": "S[x, y] = X[x, d] X[y, d] :- Edge(x, y). Loss = S[x, y]^2 A[x]",
+    "a matrix for each match": """
+        M[r, k, d] = A[r] W[k, d] :- node(r), r < "c"
+        Typed(x, "a", y) :- Edge(x, y)
+        Typed(x, "b", y) :- Edge(y, x)
+        H[n, d] = A[m] X[m, k] M[r, k, d] :- Typed(n, r, m)
+        Loss = H[n, d]^2
+    """,
     "a cross-entropy": "P[n, c.] = softmax(X[n, k] W[k, c]). Loss avg= -log(P[n, 1]) :- edge(_, n, _)",
     "a rank selects": "Place[n] = row_number(A[n]). Loss = A[n] X[n, 0] :- node(n), Place[n] <= 2",
     "recursion through a sum": "R[n] = A[n]. R[y] = G w R[x] :- edge(x, y, w). Loss = R[n]^2",

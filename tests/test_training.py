@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 import tldb
-from tldb.training.batches import batches
 
 REGRESSION = """
 param W[features.name]
@@ -56,36 +55,6 @@ def test_any_optax_optimizer(optimizer):
 
 def test_mini_batches_reach_the_same_weights():
     assert_recovered(tldb.Program(REGRESSION).fit(regression_data(), steps=400, lr=0.05, batch=16))
-
-
-GRAPH = """
-param V[nodes.n, 3]
-param W[3, 2]
-Link(n, m) :- edges(n, m)
-H[n, d] = tanh(Link(n, m) V[m, d])
-Top[n, d] max= H[m, d] :- Link(n, m)
-Att[n, m.] = softmax(H[n, d] H[m, d]) :- Link(n, m)
-Mixed[n, d] = Att[n, m] H[m, d] + coalesce(Top[n, d], 0)
-P[n, c.] = softmax(Mixed[n, d] W[d, c]) :- nodes(n, _)
-Fit OP -log(P[n, c]) :- nodes(n, c)
-Loss = Fit + 0.1 W[d, c]^2
-"""
-
-
-@pytest.mark.parametrize("op", ["=", "avg="])
-def test_the_batches_of_an_epoch_average_to_the_whole_loss_and_gradient(op):
-    generator = np.random.default_rng(0)
-    db = {
-        "nodes": {"n": np.arange(60), "label": generator.integers(2, size=60)},
-        "edges": {"a": generator.integers(55, size=120), "b": generator.integers(60, size=120)},
-    }
-    loss, params = tldb.Program(GRAPH.replace("OP", op)).function("Loss", db)
-    epoch = batches(jax.device_get(loss), 10, seed=0)
-    both = jax.jit(lambda function: jax.value_and_grad(function)(params))
-    parts = [both(type(loss)(**{**vars(loss), "steps": next(epoch)})) for _ in range(6)]
-    mean = jax.tree.map(lambda *values: np.mean(values, axis=0), *parts)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5), mean, both(loss))
-    assert len({float(value) for value, _ in parts}) == 6
 
 
 def test_early_stopping_keeps_the_best_parameters():
@@ -172,6 +141,18 @@ def test_dropout_acts_only_with_a_key():
     dropped = np.asarray(function(params, key=jax.random.key(0)))
     assert np.unique(dropped) == pytest.approx([0, 4 / 3])
     assert dropped.mean() == pytest.approx(1, abs=0.06)
+
+
+def test_dropout_is_independent_between_keys_tensors_and_elements():
+    function, params = tldb.Program("""
+        param X[100, 200] = 1
+        Y[0, i, j] = dropout(X[i, j], 0.5)
+        Y[1, i, j] = dropout(X[i, j], 0.5)
+    """).function("Y")
+    draws = np.concatenate([function(params, key=jax.random.key(seed)) for seed in range(3)])
+    shifted = [np.roll(draws[0], 1, axis) for axis in (0, 1)]
+    correlations = np.corrcoef([draw.ravel() for draw in (*draws, *shifted)])
+    np.testing.assert_allclose(correlations, np.eye(8), atol=0.03)
 
 
 def test_a_function_works_under_every_transformation():

@@ -42,7 +42,7 @@ _ONCE = 0.01  # the weight of work that is not repeated
 LEAST_DENSITY = 0.05  # of a relation that may be worth holding as a dense array
 
 # What a repeated product of arrays costs, in units of one cell of its result.
-_READ_CELL, _SPARSE_PRODUCT, _DENSE_PRODUCT = 0.3, 0.15, 0.03
+_GATHERED_CELL, _READ_CELL, _SPARSE_PRODUCT, _DENSE_PRODUCT = 0.5, 0.3, 0.15, 0.03
 
 
 @dataclass(frozen=True)
@@ -143,6 +143,8 @@ class _Contraction:
         result = matches.project(self._needed(members))
         once = self._policy.repeated and not self._reads(members, self._policy.repeated)
         part = _Part(members, matches, result, 0, halves)
+        for edges in (half for half in halves if self._picks_matrices(half, part)):
+            return replace(part, cost=self._one_pass_work(edges, part))
         work = self._array_work(part) if self._replayed(part) else (matches.rows + result.rows) * (_ONCE if once else 1)
         return replace(part, cost=work + sum(half.cost for half in halves))
 
@@ -158,6 +160,14 @@ class _Contraction:
         rate = _DENSE_PRODUCT if len(dense) > 1 and not dense.issubset(part.result.distinct) else _SPARSE_PRODUCT
         read = sum(self._cells(half, half.result) for half in part.halves)
         return rate * self._cells(part, part.matches) + _READ_CELL * read + self._cells(part, part.result)
+
+    def _one_pass_work(self, edges: _Part, part: _Part) -> float:
+        """Of a part and that half of it together, with what they are made of."""
+        inputs = (*edges.halves, *(half for half in part.halves if half is not edges))
+        gathered, matches = self._cells(edges, edges.matches), self._edges(edges).rows
+        outputs = self._cells(part, part.matches) / max(self._cells(edges, edges.result), 1)
+        moved = _GATHERED_CELL * (gathered + matches * outputs) + self._cells(part, part.result)
+        return _DENSE_PRODUCT * gathered * outputs + moved + sum(half.cost for half in inputs)
 
     def _edges(self, part: _Part) -> Extent:
         """The join of a part's sparse atoms. Each variable that they do not have can be an axis of its own."""

@@ -16,10 +16,11 @@ import numpy as np
 
 from tldb.tensor.grounded import Array, pytree
 from tldb.tensor.multilinear import Shape, added_to_rows, rows_of
-from tldb.tensor.sparse import CACHED_CELLS, counting_sort
+from tldb.tensor.sparse import counting_sort
 
 _TILES_PER_GROUP = 4  # on average; the last one of each group is half padding
-_LONGEST_ROUND = 2**14  # matches
+_LONGEST_ROUND, _MOST_CELLS = 2**14, 2**20  # of the matches that a round gathers, and of their features
+_LONG_TILE = 2**11  # is a round by itself, since XLA multiplies one pair of matrices faster than a stack of them
 
 _einsum = partial(jnp.einsum, precision="highest")
 
@@ -38,10 +39,10 @@ class Tiles:
 
     @classmethod
     def of(cls, rows: np.ndarray, columns: np.ndarray, groups: np.ndarray, group_count: int, width: int) -> Tiles:
-        per_round = min(_power_of_two(CACHED_CELLS // width), _LONGEST_ROUND)
+        per_round = min(_power_of_two(_MOST_CELLS // width), _LONGEST_ROUND)
         length = min(_power_of_two(len(groups) // (_TILES_PER_GROUP * group_count)), per_round)
         most = len(groups) // length + group_count
-        together = min(per_round // length, most)
+        together = 1 if length >= _LONG_TILE else min(per_round // length, most)
 
         order, starts = counting_sort(groups, group_count)
         tile_counts = -(-np.diff(starts) // length)

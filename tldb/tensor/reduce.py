@@ -133,7 +133,11 @@ class _Clause(Pointwise):
         values = only(active, self.value(self.clause.value, active).numbers, _worst(op))
         kept = [scatter.component for scatter in self.clause.scatters]
         reduced = [k for k in range(self.rank) if k not in kept]
-        values = (jnp.min if op is MIN else jnp.max)(values, reduced).transpose([sorted(kept).index(k) for k in kept])
+        if _span(values).isdisjoint(reduced):  # JAX would still work out which element wins
+            values = values.squeeze(reduced)
+        else:
+            values = (jnp.min if op is MIN else jnp.max)(values, reduced)
+        values = values.transpose([sorted(kept).index(k) for k in kept])
         for axis, scatter in enumerate(self.clause.scatters):
             if scatter.rows is not None and values.shape[axis] != 1:
                 segments = jax.ops.segment_min if op is MIN else jax.ops.segment_max

@@ -6,10 +6,9 @@ is a sparse × dense product. With `weights` open it is a dot product for each m
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -18,10 +17,8 @@ import numpy as np
 from tldb.tensor.grounded import Array, pytree, starts_of
 from tldb.tensor.multilinear import Shape, added_to_rows, rows_of
 
-CACHED_CELLS = 2**20  # that a loop on the CPU gathers at a time
-
+_CACHED_CELLS = 2**16
 _VECTOR_BYTES = 32  # JAX's compressed product is several times slower on rows that are not a multiple of this
-_MOST_UNROLLED = 32
 
 
 @pytree()
@@ -134,13 +131,14 @@ def _compressed_product(matrix: Compressed, weights: Array, dense: Array) -> Arr
 
 
 def _dot_products(rows: Array, columns: Array, left: Array, right: Array) -> Array:
-    """XLA would hold both gathered arrays whole before it sums along them, which takes ten times as long."""
-    width = left.shape[1]
-    if width <= _MOST_UNROLLED:
-        terms = (rows_of(left[:, d], rows) * rows_of(right[:, d], columns) for d in range(width))
-        return reduce(operator.add, terms)
+    """A few matches at a time. XLA would gather all their rows first, which takes several times as long."""
+    count, width = len(rows), left.shape[1]
+    length = min(count, -(-_CACHED_CELLS // width))
 
-    def dot(ends: tuple[Array, Array]) -> Array:
-        return (rows_of(left, ends[0]) * rows_of(right, ends[1])) @ jnp.ones(width, left.dtype)
+    def add_chunk(number: Array, products: Array) -> Array:
+        start = number * length  # JAX moves the last chunk back so that it fits
+        a, b = (rows_of(dense, jax.lax.dynamic_slice_in_dim(ends, start, length)) for dense, ends in sides)
+        return jax.lax.dynamic_update_slice_in_dim(products, (a * b) @ jnp.ones(width, a.dtype), start, 0)
 
-    return jax.lax.map(dot, (rows, columns), batch_size=max(CACHED_CELLS // (8 * width), 1))
+    sides = (left, rows), (right, columns)
+    return jax.lax.fori_loop(0, -(-count // length), add_chunk, jnp.zeros(count, left.dtype))
