@@ -36,7 +36,7 @@ FORMS = {
         lambda a, b: jnp.einsum("e,ehd,ehd", WEIGHT, a[ROW], b[COLUMN]),
     ),
     "groups": (
-        Tiles.of(ROW, COLUMN, GROUP, GROUPS, width=2**14),
+        Tiles.of(ROW, COLUMN, GROUP, [(COLUMNS, 2**14), (GROUPS, 2**14, 1)]),
         [(MATCHES,), (ROWS, 3), (COLUMNS, 5), (GROUPS, 5, 3)],
         lambda w, a, b, m: jnp.einsum("e,ea,eb,eba", w, a[ROW], b[COLUMN], m[GROUP]),
     ),
@@ -67,6 +67,14 @@ def test_each_slot_of_a_form_is_its_derivative_on_every_device(name):
 
     assert_close(slots(form, arrays), [jax.jit(jax.grad(lambda arrays: value(*arrays)))(arrays)] * 2)
     assert_close(second_derivative(ours), second_derivative(value))
+
+
+def test_tiles_that_go_through_a_large_table_in_bands_hold_each_match_once():
+    rows, columns, groups = (RANDOM.integers(size, size=70_000, dtype="i4") for size in (9, 100_000, 2))
+    tiles = Tiles.of(rows, columns, groups, [(100_000, 64), (2, 64, 8)])
+    assert np.array_equal(np.sort(tiles.matches[tiles.real]), np.arange(70_000))
+    assert ((groups[tiles.matches] == tiles.groups[..., None]) | ~tiles.real).all()
+    assert tiles.columns[0].max() < 25_000 and not tiles.real[tiles.rounds :].any()
 
 
 def dense_inputs(tables):

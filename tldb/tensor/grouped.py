@@ -18,7 +18,8 @@ from tldb.tensor.grounded import Array, pytree
 from tldb.tensor.multilinear import Shape, added_to_rows, rows_of
 from tldb.tensor.sparse import counting_sort
 
-_TILES_PER_GROUP = 4  # on average; the last one of each group is half padding
+_TILES_PER_RUN = 4  # of matches with one group, on average. The last one is half padding
+_BAND_CELLS = 1_600_000
 _LONGEST_ROUND, _MOST_CELLS = 2**14, 2**20  # of the matches that a round gathers, and of their features
 _LONG_TILE = 2**11  # is a round by itself, since XLA multiplies one pair of matrices faster than a stack of them
 
@@ -38,21 +39,28 @@ class Tiles:
     rounds: Array  # that hold any real match. The shapes allow for more, and so depend on sizes alone
 
     @classmethod
-    def of(cls, rows: np.ndarray, columns: np.ndarray, groups: np.ndarray, group_count: int, width: int) -> Tiles:
-        per_round = min(_power_of_two(_MOST_CELLS // width), _LONGEST_ROUND)
-        length = min(_power_of_two(len(groups) // (_TILES_PER_GROUP * group_count)), per_round)
-        most = len(groups) // length + group_count
+    def of(cls, rows: np.ndarray, columns: np.ndarray, groups: np.ndarray, shapes: Sequence[Shape]) -> Tiles:
+        """`shapes` are those of `right` and `matrices`."""
+        (size, _), (group_count, *widths) = shapes
+        # Where tiles stay long, all groups go through one band of `right` before the next, while it is in the cache.
+        most_bands = len(groups) // (group_count * _TILES_PER_RUN * _LONG_TILE)
+        bands = max(min(-(-size * widths[0] // _BAND_CELLS), most_bands), 1)
+        runs = bands * group_count
+        order, starts = counting_sort(columns // -(-size // bands) * group_count + groups, runs)
+
+        per_round = min(_power_of_two(_MOST_CELLS // max(widths)), _LONGEST_ROUND)
+        length = min(_power_of_two(len(groups) // (_TILES_PER_RUN * runs)), per_round)
+        most = len(groups) // length + runs
         together = 1 if length >= _LONG_TILE else min(per_round // length, most)
 
-        order, starts = counting_sort(groups, group_count)
         tile_counts = -(-np.diff(starts) // length)
-        group = np.repeat(np.arange(group_count), tile_counts)
-        first = starts[group] + length * (np.arange(len(group)) - (tile_counts.cumsum() - tile_counts)[group])
-        spare = (0, most + -most % together - len(group))
+        run = np.repeat(np.arange(runs), tile_counts)
+        first = starts[run] + length * (np.arange(len(run)) - (tile_counts.cumsum() - tile_counts)[run])
+        spare = (0, most + -most % together - len(run))
         places = np.pad(first, spare)[:, None] + np.arange(length)
-        ends = np.pad(starts[group + 1], spare)[:, None]
+        ends = np.pad(starts[run + 1], spare)[:, None]
         matches = order[np.minimum(places, ends - 1)].reshape(-1, together, length)
-        real, rounds = (places < ends).reshape(matches.shape), np.array(-(-len(group) // together), np.int32)
+        real, rounds = (places < ends).reshape(matches.shape), np.array(-(-len(run) // together), np.int32)
         return cls(matches, real, rows[matches], columns[matches], groups[matches[..., 0]], rounds)
 
     def anywhere(self, operands: Sequence[Array], shape: Shape) -> Array:
@@ -90,7 +98,7 @@ def _added(
         return added_to_rows(total, rows, weighted(_einsum("tmb,tba->tma", right, matrices)))
     if right is None:
         return added_to_rows(total, columns, weighted(_einsum("tma,tba->tmb", left, matrices)))
-    return added_to_rows(total, groups, _einsum("tmb,tma->tba", right, weighted(left)))
+    return added_to_rows(total, groups, _einsum("tam,tmb->tab", weighted(left).swapaxes(1, 2), right).swapaxes(1, 2))
 
 
 def _zeros(operands: Sequence[Array], shape: Shape) -> Array:

@@ -127,7 +127,8 @@ class _Along:
         if matches < _LEAST_GROUP * count:
             return None
         rows, size = self._scatter or (np.arange(matches, dtype=np.int32), None)
-        tiles = Tiles.of(rows, self._positions(table)[0], groups, count, max(map(self._cells, (inner, outer))))
+        (columns, length), width = self._positions(table), self._cells(inner)
+        tiles = Tiles.of(rows, columns, groups, [(length, width), (count, width, self._cells(outer))])
         slots = _slot(WEIGHTS), _slot(RESULT, outer), _slot(table, inner), _slot(matrices, inner, outer)
         return Product(self._k, slots, size, tiles)
 
