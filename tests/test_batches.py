@@ -116,6 +116,18 @@ def test_what_cannot_be_cut_to_fit_is_an_error(monkeypatch):
         tldb.Program("param A[300]\nK[i, j] = A[i] A[j]\nLoss max= K[i, j]").fit()
 
 
+def test_a_graph_too_large_for_memory_needs_batches():
+    loss = replace(grounded(SMALL["gcn"].program.text, generators.citation_graph(400, 20_000, 4)), memory=6e4)
+    with pytest.raises(tldb.Error, match=r"(?s)too much for memory.*`batch`"):
+        loss.whole()
+
+
+def test_a_batch_that_turns_nan_says_where():
+    program = tldb.Program("param A = 1\nRoot[x] = log(A - x) :- x in 0..50\nLoss avg= Root[x] x :- x in 0..50")
+    with pytest.raises(tldb.Error, match="starting in `Root`"):
+        program.fit(batch=10)
+
+
 def test_a_graph_too_large_for_memory_trains_from_files(monkeypatch):
     text = "param X[edges.dst, 2]\nH[n, d] = w X[m, d] :- edges(n, m, w)\nLoss avg= (H[n, 0] - 1)^2 :- edges(n, _, _)"
     edges = generators.random_graph(5000, 40_000)["edges"]

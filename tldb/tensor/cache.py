@@ -15,9 +15,13 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-MOST_BYTES = 256 * 2**20
+MOST_BYTES = 128 * 2**20
 
-_FOLDER, _LEAST_SECONDS = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
+_FOLDER = "jax_compilation_cache_dir"
+_SETTINGS = {
+    "jax_persistent_cache_min_compile_time_secs": 0.0,
+    "jax_persistent_cache_enable_xla_caches": "none",  # they would grow beside the entries, with no limit
+}
 _DAMAGE = "Error (reading|writing) persistent compilation cache entry"
 
 
@@ -31,7 +35,7 @@ class _Loan:
         with self._lock:
             if not self._users and not getattr(jax.config, _FOLDER) and (folder := _private_folder()):
                 self._undo.enter_context(_tended(folder))
-                self._undo.callback(_configured, _configured({_FOLDER: str(folder), _LEAST_SECONDS: 0.0}))
+                self._undo.callback(_configured, _configured({_FOLDER: str(folder), **_SETTINGS}))
             self._users += 1
 
     def end(self) -> None:

@@ -29,7 +29,7 @@ def batches(loss: Grounded, size: int, seed: int, mesh: Mesh | None = None) -> I
     cutter = loss.cutter(examples, first, mesh.size if mesh else 1)
     measured = [first, *islice(draws, math.ceil(_MEASURED / cutter.count) - 1)]
     cutter.make_room([share for draw in measured for share in cutter.shares(draw)], more_to_come=True)
-    rest = loss.placed(examples.rest, NamedSharding(mesh, COPIED) if mesh else None)
+    rest = loss.rest(examples, NamedSharding(mesh, COPIED) if mesh else None)
     return (replace(rest, pieces=cutter.pieces(cutter.shares(draw), mesh)) for draw in chain(measured, draws))
 
 

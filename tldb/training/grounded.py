@@ -32,6 +32,7 @@ from tldb.training.function import Failure, Function, Params
 from tldb.training.hoisting import with_listings
 
 _TOO_LARGE = "restrict it with a body, or train in smaller parts with `batch`"
+_OVERDRAFT = 2.5  # XLA fuses many blocks away, so a graph whose footprint is somewhat too large may still fit
 
 
 @dataclass(frozen=True)
@@ -53,15 +54,15 @@ class Grounded:
         if split := self._split():
             cutter, shares = split
             if cutter.count * cutter.own_bytes(cutter.graphs(shares[:1])[0]) <= self.memory:
-                return replace(self.placed(cutter.examples.rest), pieces=cutter.pieces(shares))
-        return self.placed(self.function.graph)
+                return replace(self.rest(cutter.examples), pieces=cutter.pieces(shares))
+        return self._at_once()
 
     def evaluator(self) -> Callable[[Params], Array]:
         """Like `whole`, but with no gradient, and so with no need to hold the data of all pieces at once."""
         if not (split := self._split()):
-            return self.placed(self.function.graph)
+            return self._at_once()
         cutter, shares = split
-        rest = self.placed(cutter.examples.rest)
+        rest = self.rest(cutter.examples)
 
         def evaluate(params: Params) -> Array:
             parts = (replace(rest, pieces=cutter.pieces([share])).tallies(params) for share in shares)
@@ -70,14 +71,9 @@ class Grounded:
 
         return evaluate
 
-    def placed(self, graph: Graph, sharding: Any = None) -> Function:
-        """The function with this graph, of which only what the result depends on goes to the device."""
-        graph = self._pruned if graph is self.function.graph else self._prune(graph)
-        self._check_sizes(graph)
-        graph = replace(graph, steps=with_products(graph.steps, self._shapes | graph.shapes, learned=True))
-        function = on_device(replace(self.function, graph=graph), self._dtype, sharding)
-        with precision(self._dtype):
-            return replace(function, graph=with_listings(function.graph, self._shapes, self._dtype))
+    def rest(self, examples: Examples, sharding: Any = None) -> Function:
+        """The function, once it is given pieces of the sums over the examples."""
+        return self._placed(self._prune(examples.rest), sharding)
 
     def examples(self, more_than: int) -> Examples | None:
         return find_examples(self.function.graph, self.function.target, self._shapes, more_than)
@@ -93,6 +89,16 @@ class Grounded:
             count = min(cutter.count * math.ceil(needed / self.memory), most)
             cutter = Cutter(examples, self._shapes, self._dtype, draw, count)
         return cutter
+
+    def _at_once(self) -> Function:
+        function = self._placed(self._pruned)
+        with precision(self._dtype):
+            return replace(function, graph=with_listings(function.graph, self._shapes, self._dtype))
+
+    def _placed(self, graph: Graph, sharding: Any = None) -> Function:
+        self._check_sizes(graph)
+        graph = replace(graph, steps=with_products(graph.steps, self._shapes | graph.shapes, learned=True))
+        return on_device(replace(self.function, graph=graph), self._dtype, sharding)
 
     def _first_piece(self, cutter: Cutter, draw: Draw) -> Graph:
         return cutter.demand(cutter.shares(draw)[0]).cut()
@@ -118,6 +124,8 @@ class Grounded:
     def _check_sizes(self, graph: Graph) -> None:
         for definition in graph.definitions:
             check_size(self.definitions[definition.name], definition.shape, self.memory, _TOO_LARGE)
+        if (needed := footprint(graph, self._dtype)) > _OVERDRAFT * self.memory:
+            raise Error(f"a step needs about {needed / 1e6:,.0f} MB, too much for memory", hint=_TOO_LARGE)
 
     @property
     def _shapes(self) -> dict[str, Shape]:
