@@ -59,7 +59,9 @@ def _run_contestant(contestant: Contestant, limits: Limits) -> Record:
 
 def _run_in_own_group(command: list[str], scratch: str) -> int:
     """Neither the processes nor the temporary files of a worker outlive it."""
-    with subprocess.Popen(command, cwd=ROOT, env=os.environ | {"TMPDIR": scratch}, process_group=0) as worker:
+    with subprocess.Popen(
+        command, cwd=ROOT, env=os.environ | {"TMPDIR": scratch, "TLDB_CACHE": "off"}, process_group=0
+    ) as worker:
         try:
             return worker.wait()
         finally:

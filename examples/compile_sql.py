@@ -57,6 +57,8 @@ SMALL = {
         Example("matrix_product", partial(generators.matrices, 20, 0.2)),
         Example("pagerank", partial(generators.typed_graph, 60, 4, EDGE_WEIGHTS)),
         Example("gcn", partial(generators.citation_graph, 200, 1200, 8, classes=3), "P"),
+        Example("gat", partial(generators.citation_graph, 30, 120, 3, classes=3), "P"),
+        Example("rgcn", partial(generators.citation_graph, 30, 120, 3, classes=3, types=2), "P"),
         Example("flights", one_airline),
     )
 }

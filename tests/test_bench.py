@@ -157,7 +157,7 @@ def test_publishing_replaces_only_the_measured_jobs(tmp_path):
 def test_jobs_are_selected_by_parts_of_their_names():
     jobs = all_jobs()
     assert len({job.name for job in jobs}) == len(select(jobs, "*")) == len(jobs)
-    assert [job.name for job in select(jobs, "matrix*dense,step/cora")] == ["matrix_product/dense", "gcn_step/cora"]
+    assert [job.name for job in select(jobs, "matrix*dense,gat*cora")] == ["matrix_product/dense", "gat_step/cora"]
     assert not select(jobs, "no such job")
 
 

@@ -78,7 +78,7 @@ def test_work_without_parameters_stays_in_sql_and_layers_use_the_sparse_product(
     assert [engine_of(name, plan) for name in ("Degree", "Norm", "H", "Loss")] == ["sql", "sql", "jax", "jax"]
     assert "H[n, d] = relu(sum(m: Norm[n, m] V[m, d]))" in plan
     loss, params = program.function("Loss", db)
-    assert str(jax.make_jaxpr(jax.grad(loss))(params)).count("sparse_times_dense") == 2
+    assert str(jax.make_jaxpr(jax.grad(loss))(params)).count("multilinear[") == 2
 
 
 def test_only_what_a_query_needs_is_computed():

@@ -228,7 +228,8 @@ class Program:
 
     def function(self, query: str = _LOSS, db: Any = None, **options: Any) -> tuple[Function, Params]:
         """A tensor as a JAX function of the parameters that it depends on, and their present values by name."""
-        from tldb.training.function import check_transformable, ground_function
+        from tldb.training.function import check_transformable
+        from tldb.training.grounded import ground_function
 
         settings = Settings.of(options, precision="float32")
         check_transformable(settings.precision)
@@ -258,7 +259,7 @@ class Program:
         settings = Settings.of(options, precision="float32")
         loss = self._scalar(_LOSS, "`fit` minimises the scalar `Loss`")
         from tldb.training.fit import train, trained_arrays
-        from tldb.training.function import ground_function
+        from tldb.training.grounded import ground_function
 
         with self._job(db, settings, parameters=Parameters(self._stored, growing=True)) as job:
             grounded = ground_function(job, loss, dropout=True)

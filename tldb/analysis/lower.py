@@ -45,6 +45,7 @@ from tldb.ir.expr import (
     variables,
     walk,
 )
+from tldb.ir.graph import connected
 from tldb.ir.module import Array, Clause, Definition, Module, is_recursive
 from tldb.ir.printer import show_clause
 from tldb.ir.semiring import AVG, BY_REDUCER, MAX, OR, SUM, Semiring
@@ -104,6 +105,7 @@ class _Scope:
         self._bound = bound_variables(clause)
         self._joined = self._bound - set(ranging_variables(clause))
         self._body: list[Expr] = []
+        self._windows: dict[int, Read] = {}  # lowered twice, the dropout within one would be drawn twice
 
     def lower(self, op: Semiring) -> list[Clause]:
         head, value = self._clause.head, self._clause.value
@@ -244,6 +246,11 @@ class _Scope:
         return self._helper(op, [self._finish(as_vars(variables(value)), value, [], op is SUM)], shared=False)
 
     def _window(self, window: Window) -> Read:
+        if id(window) not in self._windows:
+            self._windows[id(window)] = self._lowered_window(window)
+        return self._windows[id(window)]
+
+    def _lowered_window(self, window: Window) -> Read:
         keys = as_vars(variables(*self._clause.head))
         flat, conditions = self._flatten(window.args[0], self._joined), list[Expr]()
         whole_side = window is self._clause.value and not self._body
@@ -271,7 +278,7 @@ class _Scope:
         outer = [name for name in unique([*wanted, *variables(*literals)]) if name in self._bound]
         atoms = [literal for literal in literals if isinstance(literal, Atom)]
         if outer and not within_body and not any(set(keys_of(atom)).issuperset(outer) for atom in atoms):
-            literals.append(self._context(outer))
+            literals += self._context(outer)
         ranging = ranging_variables(self._clause)
         for name in sorted(unique([*wanted, *variables(*literals)]), key=lambda name: name not in ranging):
             if name not in schedule(literals).bound and (name not in self._bound or name in ranging):
@@ -286,14 +293,23 @@ class _Scope:
         clauses = [self._finish(keys, _as_value(part), [], sparse=True) for part in operands(alternatives, "or")]
         return self._lowering.helpers.atom(self._owner, OR, [replace(clause, value=None) for clause in clauses])
 
-    def _context(self, names: Sequence[str]) -> Atom:
-        """The values that the body, as far as it is lowered, gives to some of its variables."""
+    def _context(self, names: Sequence[str]) -> list[Atom]:
+        """The values that the body, as far as it is lowered, gives to some of its variables.
+
+        Parts of the body that share no variable get an atom each, so that their product is never listed.
+        """
         usable = [literal for literal in self._body if self._bound.issuperset(variables(literal))]
         ranging = [self._domain(name) for name in ranging_variables(self._clause)]
         body = [*usable, *(atom for atom in ranging if not schedule(usable).bound.issuperset(keys_of(atom)))]
         body = [part if isinstance(part, Atom) else guarded(part, (), self._signatures) for part in body]
-        clause = Clause(as_vars(names), None, tuple(body), self._clause.span)
-        return self._lowering.helpers.atom(self._owner, OR, [clause])
+        groups = [group for group in connected(variables(*body), map(variables, body)) if group.intersection(names)]
+        atoms = []
+        for group in groups:
+            others = frozenset().union(*groups) - group
+            own = tuple(part for part in body if others.isdisjoint(variables(part)))
+            clause = Clause(as_vars(name for name in names if name in group), None, own, self._clause.span)
+            atoms.append(self._lowering.helpers.atom(self._owner, OR, [clause]))
+        return atoms
 
     def _domain(self, index: str) -> Atom:
         domain = self._lowering.domains.of(self._clause, index)

@@ -153,6 +153,16 @@ class Session:
         with explained(doing):
             return self.connection.execute(query if isinstance(query, str) else trees.render(query)).fetchall()
 
+    def stream(self, query: trees.Sql, take: Callable[[Any, pa.Schema], Any]) -> Any:
+        def batches(reader: pa.RecordBatchReader) -> Any:
+            try:
+                yield from reader
+            except OSError as error:  # how Arrow passes on what DuckDB raises after the first batch
+                raise duckdb.Error(str(error)) from error
+
+        with explained(), self.connection.sql(trees.render(query)).to_arrow_reader() as reader:
+            return take(batches(reader), reader.schema)
+
     def arrow(self, query: trees.Sql) -> pa.Table:
         with explained():
             return self.connection.sql(trees.render(query)).to_arrow_table()

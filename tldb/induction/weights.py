@@ -142,7 +142,7 @@ def _fit(
     task: Task,
 ) -> np.ndarray:
     from tldb.training.fit import train
-    from tldb.training.function import ground_function
+    from tldb.training.grounded import ground_function
     from tldb.training.newton import newton
 
     classes = np.eye(len(task.classes))

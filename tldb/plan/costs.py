@@ -29,6 +29,7 @@ class Device:
     threads: int = 1
     accelerated: bool = False  # JAX has a GPU
     matrix_cell: float = 5e-11  # seconds for one multiplication in a dense product
+    product_cell: float = 2e-10  # in a sparse product
     sparse_cell: float = 1e-9  # and for one cell of anything else
 
 
@@ -71,7 +72,10 @@ def tensor_cost(
             sizes = [estimates.body(body).rows for body in factored.bodies]
             spans = [{place.component for place in places} for places in factored.arrays.values()]
             gathered = [math.prod(sizes[k] for k in span) for span in spans]
-            rate = device.matrix_cell if _is_matrix_product(definition.op, factored) else device.sparse_cell
+            rate = device.sparse_cell
+            if _is_product(definition.op, factored):
+                rate = device.matrix_cell if len(factored.bodies) > len(factored.head) else device.product_cell
+                gathered = sorted(gathered)[:-2]  # a product reads two arrays where they lie
             once += RATES.compiled_clause + RATES.grounded_row * sum(sizes)
             each += rate * math.prod(sizes)
             largest = max(largest, sum(sizes) * (2 + len(factored.arrays)) + sum(gathered))
@@ -89,11 +93,11 @@ def _assume_groups(name: str, layout: Layout, estimates: Estimates) -> float:
     return cells
 
 
-def _is_matrix_product(op: Semiring, factored: Factored) -> bool:
-    """Whether every factor is one array or belongs to one component, and some component is summed away."""
+def _is_product(op: Semiring, factored: Factored) -> bool:
+    """Whether every factor is one array or belongs to one component, of which there are several."""
 
     def simple(part: Expr) -> bool:
         return isinstance(part, Read | Atom) or part in factored.columns or len(variables(part)) < 2
 
     parts = (*factored.conditions, *(() if factored.value is None else factors(factored.value)))
-    return op not in (MIN, MAX) and len(factored.bodies) > len(factored.head) and all(map(simple, parts))
+    return op not in (MIN, MAX) and len(factored.bodies) > 1 and all(map(simple, parts))

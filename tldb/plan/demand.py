@@ -241,7 +241,9 @@ class _Demand:
             return False
         wanted = sum(min((self._rows(atom.name) for atom in accesses(*use.drivers)), default=1) for use in uses)
         keys = replace(size, distinct=tuple(size.distinct[k] for k in bound)).cells
-        return wanted < _WORTHWHILE_SHARE * keys
+        # A whole row for each wanted key is as fast as a dense product, and a mini-batch can then take just its own.
+        whole_rows = definition.name in self._learned and len(bound) < definition.arity
+        return wanted < (1 if whole_rows else _WORTHWHILE_SHARE) * keys
 
     def _rows(self, name: str) -> float:
         if name not in self._demands:

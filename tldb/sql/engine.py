@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from tldb.data.duck import DatabaseError
 from tldb.data.session import Session
-from tldb.data.statistics import Counts
 from tldb.ir.module import Definition, Module, Table
 from tldb.plan.estimates import Size
 from tldb.plan.steps import Method, Step
@@ -73,15 +72,19 @@ class SqlEngine(Script):
         query = trees.select([trees.template("COUNT(*)")], self.relation(name).aliased("answer"))
         return int(self._run(self.session.fetch, query, self.tables([name]))[0][0])
 
+    def stream(self, query: Sql, reads: Sequence[str], take: Callable[[Iterator[pa.RecordBatch], pa.Schema], T]) -> T:
+        """Hand over the rows a batch at a time, so that they need not fit in memory."""
+        return self._run(lambda statement: self.session.stream(statement, take), query, self.tables(reads))
+
     def size(self, name: str) -> Size:
+        """Counted exactly, so that the plan of a training does not depend on the order of the rows."""
         self.store([name])
-        relation, rows, counts = self.relation(name), self.count(name), Counts()
+        relation = self.relation(name)
         keys = relation.columns[: len(self.module.signatures[name].keys)]
-        source = relation.aliased("measured")
-        return Size(
-            rows,
-            tuple(rows if len(keys) == 1 else counts.distinct(self.session.fetch, source, key, rows) for key in keys),
-        )
+        counts = [trees.template("GREATEST(COUNT(DISTINCT c), 1)", c=trees.column(key)) for key in keys]
+        query = trees.select([trees.template("COUNT(*)"), *counts], relation.aliased("measured"))
+        ((rows, *distinct),) = self.session.fetch(query)
+        return Size(rows, tuple(distinct))
 
     def _run(
         self, action: Callable[[Sql], T], query: Sql, tables: Sequence[str], blamed: Definition | None = None
