@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import duckdb
@@ -235,3 +236,56 @@ def test_threads_share_a_program_and_a_database(borrowed):
 def test_a_notebook_shows_text_as_text():
     page = tldb.Program("").query("t", {"t": {"<b>": ["<script>", *map(str, range(30))]}})._repr_html_()
     assert "<th>&lt;b&gt;</th>" in page and "<script>" not in page and "31 rows, the first 20 shown" in page
+
+
+NOISY = tldb.Program("""
+    param W[points.kind]
+    Loss avg= (dropout(W[k], 0.2) x - y)^2 :- points(k, x, y)
+    Valid avg= (W[k] x - y)^2 :- points(k, x, y), x < 20
+""")
+POINTS = {"points": {"kind": [k % 3 for k in range(60)], "x": list(range(60)), "y": [k % 7 for k in range(60)]}}
+
+
+def stop_after(steps, monkeypatch, stop=KeyboardInterrupt):
+    """As a signal would, in the middle of the loop."""
+    from tldb.training import fit
+
+    def show(step, *_):
+        if step == steps:
+            raise stop
+
+    monkeypatch.setattr(fit, "_progress", lambda _: nullcontext(show))
+
+
+@pytest.mark.parametrize("options", [{"batch": 16}, {"validate": "Valid", "lr": 0.3, "patience": 9}])
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit], ids=["interrupted", "without a last word"])
+def test_a_stopped_training_goes_on_to_the_same_result(options, stop, monkeypatch):
+    from tldb.training import checkpoints
+
+    whole = NOISY.fit(POINTS, steps=30, **options)
+    with monkeypatch.context() as patch, pytest.raises(stop):
+        patch.setattr(checkpoints.Checkpoint, "is_due", stop is SystemExit)
+        stop_after(7, patch, stop)
+        NOISY.fit(POINTS, steps=30, checkpoint="state", **options)
+    stop_after(3, monkeypatch, AssertionError)  # which a new start would reach
+    resumed = NOISY.fit(POINTS, steps=30, checkpoint="state", **options)
+    assert (resumed.text, resumed.history) == (whole.text, whole.history) and not os.path.exists("state")
+
+
+def test_a_training_ends_at_its_time_limit():
+    with pytest.raises(tldb.Error, match="time limit"):
+        NOISY.fit(POINTS, steps=10**9, timeout=1)
+
+
+def test_a_checkpoint_serves_only_its_own_training(monkeypatch):
+    stop_after(2, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        NOISY.fit(POINTS, checkpoint="state")
+    other = {"points": POINTS["points"] | {"y": list(range(60))}}
+    for db, options in [(other, {}), (POINTS, {"lr": 0.5})]:
+        with pytest.raises(tldb.Error, match="another program, data or settings"):
+            NOISY.fit(db, checkpoint="state", **options)
+    Path("notes").write_text("keep me")
+    with pytest.raises(tldb.Error, match="not a checkpoint"):
+        NOISY.fit(POINTS, checkpoint="notes")
+    assert Path("notes").read_text() == "keep me"

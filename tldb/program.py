@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -247,6 +248,7 @@ class Program:
         validate: Any = None,
         patience: int = 50,
         progress: bool | None = None,
+        checkpoint: FilePath | None = None,
         **options: Any,
     ) -> Program:
         """A new program whose parameters minimise the scalar `Loss`.
@@ -254,10 +256,12 @@ class Program:
         `optimizer` is an optax optimizer, or the name of one that is made with `lr`. `batch` is the number of matches
         that a step takes from each sum or mean in the loss. `validate` is the name of a scalar, or other data to
         compute `Loss` on: training stops after `patience` checks without a better value, and keeps the best parameters.
+        `checkpoint` names a file from which the same call goes on if it was stopped.
         """
         schedule = Schedule(steps, lr, optimizer, batch, patience, progress)
         settings = Settings.of(options, precision="float32")
         loss = self._scalar(_LOSS, "`fit` minimises the scalar `Loss`")
+        from tldb.training.checkpoints import Checkpoint
         from tldb.training.fit import train, trained_arrays
         from tldb.training.grounded import ground_function
 
@@ -278,7 +282,10 @@ class Program:
             same = Parameters(self._stored, fixed=grounded.parameters)
             with self._job(db if named else validate, settings, parameters=same) as job:
                 validation = ground_function(job, answer, dropout=False)
-        params, history = train(grounded, validation, schedule, settings.seed)
+        same_training = (self.text, batch, settings.seed, [x for x in (lr, optimizer) if isinstance(x, Real | str)])
+        data = [part and part.function for part in (grounded, validation)]
+        resumable = None if checkpoint is None else Checkpoint(checkpoint, same_training, data)
+        params, history = train(grounded, validation, schedule, settings, resumable)
         arrays = {**self._stored, **trained_arrays(grounded, params, self._resolved.params)}
         text, stored = models.with_values(self._text, self._resolved, arrays)
         return object.__new__(Program)._read(Text(self._text.name, text), stored, history)

@@ -24,9 +24,7 @@ WITH "Dist" AS (
         JOIN "Dist.loop" AS t2
           ON t2."key0" = t1."src"
         WHERE
-          NOT (
-            t2."value1" + t1."length"
-          ) IS NULL
+          NOT t1."length" IS NULL
       ) AS found
       CROSS JOIN (
         SELECT

@@ -162,6 +162,7 @@ def _program_commands(commands: Any) -> None:
     add("--optimizer", metavar="NAME", help="any of optax (default: adam)")
     add("--batch", type=_at_least(1), metavar="N", help="examples in each step (default: all)")
     add("--validate", metavar="SCALAR_OR_SOURCE", help="stop early, and keep the best parameters by this loss")
+    add("--checkpoint", metavar="FILE", help="save the state now and then, and go on from it if it exists")
     add("--patience", type=_at_least(1), metavar="N", help="checks without a better validation loss (default: 50)")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: on a terminal")
 

@@ -54,7 +54,7 @@ def _run(database: tldb.Database, arguments: argparse.Namespace) -> Facts:
 def _fit(database: tldb.Database, arguments: argparse.Namespace) -> Facts:
     program = _program(arguments)
     check_writable(arguments.out)
-    chosen = _given(arguments, "steps", "lr", "optimizer", "batch", "validate", "patience", "progress")
+    chosen = _given(arguments, "steps", "lr", "optimizer", "batch", "validate", "patience", "progress", "checkpoint")
     trained = program.fit(database, **chosen, **_options(arguments))
     trained.save(arguments.out)
     history = trained.history

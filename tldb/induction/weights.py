@@ -152,7 +152,7 @@ def _fit(
         text = _FIT.format(count=len(terms), start=start.tolist()) + _LOSSES[task.kind]
         job = job_for(text, session, arrays=arrays)
         loss = ground_function(job, job.program.query(parse_query(Text("<query>", "Loss"))), dropout=False)
-    params, _ = train(loss, None, Schedule(_NEWTON_STEPS, 1, newton(), None, 1, progress=False), seed=0)
+    params, _ = train(loss, None, Schedule(_NEWTON_STEPS, 1, newton(), None, 1, progress=False), job.settings)
     return np.asarray(params["Weight"])
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -16,10 +16,12 @@ from tldb.training.cutter import Draw
 from tldb.training.function import Function
 from tldb.training.grounded import Grounded
 
+Batches = Callable[[int], Iterator[Function]]  # from the batch with that number on
+
 _MEASURED = 32  # pieces, from which the shapes of all are chosen
 
 
-def batches(loss: Grounded, size: int, seed: int, mesh: Mesh | None = None) -> Iterator[Function] | None:
+def batches(loss: Grounded, size: int, seed: int, mesh: Mesh | None = None) -> Batches | None:
     """The loss of one batch after another, or None if one batch would hold all the data."""
     examples = loss.examples(more_than=size)
     if examples is None:
@@ -30,7 +32,10 @@ def batches(loss: Grounded, size: int, seed: int, mesh: Mesh | None = None) -> I
     measured = [first, *islice(draws, math.ceil(_MEASURED / cutter.count) - 1)]
     cutter.make_room([share for draw in measured for share in cutter.shares(draw)], more_to_come=True)
     rest = loss.rest(examples, NamedSharding(mesh, COPIED) if mesh else None)
-    return (replace(rest, pieces=cutter.pieces(cutter.shares(draw), mesh)) for draw in chain(measured, draws))
+    return lambda skipped: (
+        replace(rest, pieces=cutter.pieces(cutter.shares(draw), mesh))
+        for draw in islice(chain(measured, draws), skipped, None)
+    )
 
 
 def mesh_for(size: int) -> Mesh | None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,51 +18,107 @@ from jax.sharding import NamedSharding
 from tldb.analysis.resolve import Param
 from tldb.errors import Error
 from tldb.ir.module import Array as KeyedArray
+from tldb.settings import Settings
 from tldb.tensor.cache import compilation_cache
 from tldb.tensor.grounded import Array, precision
 from tldb.tensor.pieces import COPIED
-from tldb.training.batches import batches, mesh_for
+from tldb.training.batches import Batches, batches, mesh_for
+from tldb.training.checkpoints import Checkpoint
 from tldb.training.demand import Demand
 from tldb.training.function import Function, Params
 from tldb.training.grounded import Grounded
 from tldb.training.schedule import History, Schedule
 
 
-def train(loss: Grounded, checked: Grounded | None, schedule: Schedule, seed: int) -> tuple[Params, History]:
+class _Best(NamedTuple):
+    """By the validation loss."""
+
+    params: Params
+    step: int = 0
+    loss: float = math.inf
+    checks_since: int = 0
+
+
+class _Position(NamedTuple):
+    """How far a training has come. It is replaced as a whole, so an interruption never finds it half updated."""
+
+    step: int
+    params: Params
+    state: Any  # the optimizer's
+    key: Array
+    best: _Best
+
+
+def train(
+    loss: Grounded,
+    checked: Grounded | None,
+    schedule: Schedule,
+    settings: Settings,
+    checkpoint: Checkpoint | None = None,
+) -> tuple[Params, History]:
     """The parameters after the last step, or with a validation loss, those that were best by it."""
     for name, part in (("`Loss`", loss), ("the validation loss", checked)):
         if part and part.parameters and not _reads_parameters(part.function):
             raise Error(f"{name} has no matches in the data, so the parameters have no effect on it")
-    optimizer = _optimizer(schedule)
-    losses: list[float] = []
+    optimizer, losses, checks = _optimizer(schedule), list[float](), dict[int, float]()
     with precision(loss.function.dtype), compilation_cache(), _progress(schedule) as show:
-        functions, sharding = _losses(loss, schedule, seed)
+        functions_from, sharding = _losses(loss, schedule, settings.seed)
         validation, others = (checked.evaluator(), checked.start(sharding)) if checked else (None, {})
-        best = _Best(params := loss.start(sharding))
-        state, key = jax.device_put(jax.jit(partial(_begin, optimizer))(params, np.uint32(seed)), sharding)
-        update = jax.jit(partial(_update, optimizer))
+        params = loss.start(sharding)
+        state, key = jax.device_put(jax.jit(partial(_begin, optimizer))(params, np.uint32(settings.seed)), sharding)
+        at = _Position(0, params, state, key, _Best(params))
+        if checkpoint and (saved := checkpoint.load(_arrays(at))):
+            (params, state, key, best), (losses, pairs, *so_far) = jax.device_put(saved[0], sharding), saved[1]
+            at, checks = _Position(len(losses), params, state, key, _Best(best, *so_far)), dict(pairs)
+
+        def validated(at: _Position) -> _Best:
+            if not validation or (at.step % schedule.validation_interval and at.step < schedule.steps):
+                return at.best
+            checks[at.step] = value = float(validation(others | at.params))
+            improved = _Best(at.params, at.step, value)
+            return improved if value < at.best.loss else at.best._replace(checks_since=at.best.checks_since + 1)
+
+        def save() -> None:
+            if checkpoint and at.step:
+                checkpoint.save(_arrays(at), [losses[: at.step], list(checks.items()), *at.best[1:]])
+
+        update, functions = jax.jit(partial(_update, optimizer)), functions_from(at.step)
         function = coming = next(functions)
-        for step in range(schedule.steps):
-            if validation and step % schedule.validation_interval == 0:
-                best.consider(step, params, float(validation(others | params)))
-                if best.checks_since >= schedule.patience:
-                    break
-            function, before = coming, params
-            params, state, key, value = update(function, params, state, key)
-            coming = next(functions)  # while the device works
-            losses.append(float(value))
-            if not math.isfinite(losses[-1]):
-                raise _not_finite(loss, function, before, step, losses[-1])
-            show(step + 1, losses[-1], best)
-        else:
-            if validation:
-                best.consider(schedule.steps, params, float(validation(others | params)))
+        with _saved_if_stopped(save, settings):
+            while (best := validated(at)).checks_since < schedule.patience and at.step < schedule.steps:
+                function = coming
+                params, state, key, value = update(function, at.params, at.state, at.key)
+                coming = next(functions)  # while the device works
+                losses.append(float(value))
+                if not math.isfinite(losses[-1]):
+                    raise _not_finite(loss, function, at.params, at.step, losses[-1])
+                at = _Position(at.step + 1, params, state, key, best)
+                show(at.step, losses[-1], best)
+                settings.check_time()
+                if checkpoint and checkpoint.is_due:
+                    save()
         if validation and not math.isfinite(best.loss):
             raise Error("the validation loss is never a finite number", hint="check that it has any examples")
-        params = best.params if validation else params
+        params = best.params if validation else at.params
         if not all(np.isfinite(values).all() for values in params.values()):
             raise _not_finite(loss, function, params, len(losses), math.nan)
-    return jax.device_get(params), History(tuple(losses), dict(best.losses), best.step if validation else len(losses))
+    if checkpoint:
+        checkpoint.remove()
+    return jax.device_get(params), History(tuple(losses), checks, best.step if validation else len(losses))
+
+
+def _arrays(at: _Position) -> Any:
+    return at.params, at.state, at.key, at.best.params
+
+
+@contextmanager
+def _saved_if_stopped(save: Callable[[], None], settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, Error) as stop:
+        if isinstance(stop, KeyboardInterrupt) or settings.seconds_left <= 0:
+            save()
+        raise
 
 
 def trained_arrays(loss: Grounded, params: Params, declared: Mapping[str, Param]) -> dict[str, KeyedArray]:
@@ -79,11 +135,11 @@ def trained_arrays(loss: Grounded, params: Params, declared: Mapping[str, Param]
     return arrays
 
 
-def _losses(loss: Grounded, schedule: Schedule, seed: int) -> tuple[Iterator[Function], NamedSharding | None]:
-    """The loss for each step, and where the parameters belong if it runs on several devices."""
+def _losses(loss: Grounded, schedule: Schedule, seed: int) -> tuple[Batches, NamedSharding | None]:
+    """The loss for each step from some step on, and where the parameters belong if it runs on several devices."""
     if schedule.batch and (sampled := batches(loss, schedule.batch, seed, mesh := mesh_for(schedule.batch))):
         return sampled, NamedSharding(mesh, COPIED) if mesh else None
-    return repeat(loss.whole()), None
+    return lambda _: repeat(loss.whole()), None
 
 
 def _reads_parameters(function: Function) -> bool:
@@ -106,7 +162,7 @@ def _optimizer(schedule: Schedule) -> Any:
 
 
 def _begin(optimizer: Any, params: Params, seed: Array) -> tuple[Any, Array]:
-    return optimizer.init(params), jax.random.key(seed)
+    return optimizer.init(params), jax.random.PRNGKey(seed)
 
 
 def _update(optimizer: Any, loss: Function, params: Params, state: Any, key: Array) -> tuple[Params, Any, Array, Array]:
@@ -115,18 +171,6 @@ def _update(optimizer: Any, loss: Function, params: Params, state: Any, key: Arr
     value, gradient = jax.value_and_grad(objective)(params)
     updates, state = optimizer.update(gradient, state, params, value=value, grad=gradient, value_fn=objective)
     return optax.apply_updates(params, updates), state, key, value
-
-
-class _Best:
-    def __init__(self, params: Params) -> None:
-        self.params, self.step, self.loss, self.checks_since = params, 0, math.inf, 0
-        self.losses: dict[int, float] = {}
-
-    def consider(self, step: int, params: Params, loss: float) -> None:
-        self.losses[step] = loss
-        self.checks_since += 1
-        if loss < self.loss:
-            self.params, self.step, self.loss, self.checks_since = params, step, loss, 0
 
 
 def _not_finite(loss: Grounded, function: Function, params: Params, step: int, value: float) -> Error:
@@ -167,7 +211,7 @@ def _progress(schedule: Schedule) -> Iterator[Callable[[int, float, _Best], None
         task = bar.add_task("", total=schedule.steps)
 
         def show(step: int, loss: float, best: _Best) -> None:
-            validated = f", best validation {best.loss:.5g}" if best.losses else ""
+            validated = f", best validation {best.loss:.5g}" if best.loss < math.inf else ""
             bar.update(task, completed=step, description=f"loss {loss:.5g}{validated}")
 
         yield show
