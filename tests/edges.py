@@ -63,7 +63,7 @@ EDGES = {
     ),
     "numerals": (_pairs(["12", "-7", " 3", None], ["1.5", "1e3", None]), ["int(a)", "float(b)"]),
     "written times": (_pairs(["2020-01-31", "2020-01-31T09:30:01.25", None], [0]), ["date(a)", "timestamp(a)"]),
-    "a written zone": (_pairs(["2020-01-31 00:30:00+02:00", "2020-01-31T09:30:00Z"], [0]), ["timestamp(a)"]),
+    "a written zone": (_pairs(["2020-01-31 00:30:00+02:00", "2020-01-31T09:30:00Z"], [0]), _each("timestamp date")),
     "moments": (
         _pairs(_MOMENTS, _DATES),
         [

@@ -15,13 +15,12 @@ from tldb.ir.printer import show_value
 
 _INEXACT = "cannot express (exact arithmetic on decimals|`round` of exact numbers|a decimal as text)"
 _TO_TEXT = "cannot express (a zoned timestamp|a float) as text"
-_ZONE = "reads only text like"
 # All that a dialect may refuse, or its statement fail on. docs/export.md lists the same.
 GAPS = {
     "duckdb": "$^",
-    "postgres": f"cannot express `%` of floats|{_TO_TEXT}|{_ZONE}",
+    "postgres": f"cannot express `%` of floats|{_TO_TEXT}",
     "sqlite": f"cannot express (the recursion|`split_part`|`regexp`)|{_INEXACT}|{_TO_TEXT}|is NaN|`(low|upp)er` of a",
-    "spark": f"cannot express (the recursion|a zoned timestamp as|exact arithmetic .* more than 6 places)|{_ZONE}",
+    "spark": "cannot express (the recursion|a zoned timestamp as|exact arithmetic .* more than 6 places)",
 }
 ODD = ["it's", 'a"b', "a`b", "\\", "\\'; --", "/* {{ 1 }} {% x %} {# #}", "a\nb\r\n c\r", "%s ? :a $1", "é😀\u2028"]
 

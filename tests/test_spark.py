@@ -14,12 +14,13 @@ from tests import cluster, companies, corpus, exports, targets
 from tests.edges import EDGES
 from tests.naive.checks import assert_same_rows
 from tldb.cli import main
+from tldb.data.spark import SparkSession
 
 ALL = os.environ.get("TLDB_SPARK") == "all"
 ON_THE_ENGINE = (
     "recursion: a rule that uses itself twice finds every pair of a chain",
-    "fixpoints: two minima that read each other",
-    "fixpoints: a bill of materials",
+    "fixpoints: the likeliest path",
+    "fixpoints: counting paths is exact and counts repeated rows",
     "numbers: overflow in a sum is an error",
     "text_and_time: every time zone gives the same moment",
 )
@@ -102,6 +103,23 @@ def test_runaway_recursion_is_stopped_and_its_rounds_are_freed(spark, target):
     assert set(stored()) <= before
 
 
+def test_rounds_do_not_grow(spark, target, monkeypatch):
+    sizes, store = [], SparkSession.store
+
+    def measured(session, query):
+        frame = spark.table((path := store(session, query))[0])
+        guess = frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()
+        sizes.append((frame.rdd.getNumPartitions(), len(str(guess))))
+        return path
+
+    monkeypatch.setattr(SparkSession, "store", measured)
+    program = tldb.Program("V[s] max= s + 0.5 sum(t: Step(s, t) V[t]) :- s in 0..2. Step(0, 1). Step(1, 1)")
+    with pytest.raises(tldb.Error, match="within 6 rounds"):
+        program.query("V", spark, max_rounds=6)
+    assert len(sizes) > 6
+    assert all(partitions <= 4 and digits < 100 for partitions, digits in sizes)
+
+
 @pytest.mark.parametrize("kind", ["churn", "segment", "spend"] if ALL else ["spend"])
 def test_an_exported_model_predicts_the_same(target, kind):
     model, tables = exports.learned(kind)
@@ -113,8 +131,10 @@ def test_a_table_is_predicted_without_being_collected(spark, target, tmp_path, m
     model, tables = exports.learned("segment")
     with target(tables):
         with monkeypatch.context() as patch:
-            patch.delattr(type(spark.range(1)), "toArrow")
-            model.write(None, spark, tmp_path / "out.parquet", rows="rows")
+            patch.setattr(SparkSession, "arrow", None)
+            patch.setattr(tldb, "load", lambda path: model)
+            patch.setattr(tldb, "connect", lambda *_, **__: tldb.Database(spark))
+            assert main(["predict", "m.tl", "--rows", "rows", "--out", str(tmp_path / "out.parquet")]) == 0
             frame = model.spark(db=spark, rows="rows")
         for rows in (pyarrow.parquet.read_table(tmp_path / "out.parquet"), frame.toArrow()):
             exports.check_predictions(targets.rows_of(rows), model, tables, "spark")
@@ -144,6 +164,23 @@ def test_a_dense_product_is_done_on_the_executors(spark, target, monkeypatch):
     with target(tables):
         assert_same_rows(program.query("H", spark).rows(), program.query("H", tables).rows(), "H")
     assert len(mapped) == 1
+
+
+def test_zoned_timestamps_come_back_as_they_are(spark, target, tmp_path):
+    tables, program = {"v": EDGES["zoned moments"][0]}, tldb.Program("P(a, hour(a)) :- v(_, a, _)")
+    expected = program.query("P", tables).arrow()
+    with target(tables):
+        assert program.query("P", spark).arrow() == expected
+        program.write("P", spark, tmp_path / "p.parquet")
+    assert targets.rows_of(pyarrow.parquet.read_table(tmp_path / "p.parquet")) == targets.rows_of(expected)
+
+
+def test_an_element_is_explained_and_a_parameter_fitted(spark, target):
+    tables = {"v": pa.table({"x": [1, 2, 2], "y": [3.0, 6.0, 6.5]})}
+    program = tldb.Program("param G = 0.1. Sum[x] = y :- v(x, y). Loss = (G x - y)^2 :- v(x, y)")
+    with target(tables):
+        assert str(program.why("Sum[2]", spark)) == str(program.why("Sum[2]", tables))
+        assert program.fit(spark, steps=3).history.loss == pytest.approx(program.fit(tables, steps=3).history.loss)
 
 
 def test_the_command_runs_through_spark_connect(spark, tmp_path, capsys):

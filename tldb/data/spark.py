@@ -16,7 +16,7 @@ from sqlglot.transforms import move_ctes_to_top_level
 
 from tldb.data.duck import Connection, DatabaseError, unique_suffix
 from tldb.data.session import Opened, Session
-from tldb.data.spark_types import arrow_schema, type_of, uploadable
+from tldb.data.spark_types import nullable, type_of, uploadable
 from tldb.data.statistics import Counts
 from tldb.data.text_format import TextFormat
 from tldb.errors import Error
@@ -32,6 +32,7 @@ _OWN_VIEW = re.compile(r"tldb_[0-9a-f]{12}")
 # Spark multiplies guessed sizes in each join and keeps the guess with a stored table, so over many generations the
 # guess gets millions of digits. After so many, a table is measured.
 _MOST_GUESSES = 4
+_USUAL_PARTITIONS = 200
 
 
 class SparkError(DatabaseError):
@@ -53,6 +54,8 @@ class SparkSession(Session):
         with explained("cannot list the tables of Spark"):
             if spark.conf.get("spark.sql.ansi.enabled").lower() != "true":
                 raise Error(NEEDS_ANSI)
+            partitions = spark.conf.get("spark.sql.shuffle.partitions")
+            self._partitions = int(partitions) if partitions.isdigit() else _USUAL_PARTITIONS
             listed = spark.sql("SHOW TABLES").collect()
         for name in {row.tableName for row in listed if not _OWN_VIEW.fullmatch(row.tableName)}:
             self.offer(name, partial(Opened, (name,), Counts()), "in Spark")
@@ -84,7 +87,7 @@ class SparkSession(Session):
 
     def arrow(self, query: Sql) -> pa.Table:
         with self._running(query.copy()) as frame:
-            return frame.toArrow().cast(arrow_schema(frame.schema))
+            return (rows := frame.toArrow()).cast(nullable(rows.schema))
 
     def local(self, query: Sql) -> Sql:
         """The rows reach the driver one partition at a time."""
@@ -102,7 +105,7 @@ class SparkSession(Session):
 
         with explained():
             frame = self._frame(query)
-            schema = arrow_schema(frame.schema)
+            schema = nullable(frame.limit(0).toArrow().schema)
         return _all_of(super().register(pa.RecordBatchReader.from_batches(schema, unpacked())))
 
     def register(self, table: pa.Table, doing: str = "") -> tuple[str, ...]:
@@ -130,7 +133,7 @@ class SparkSession(Session):
 
     def drop(self, path: tuple[str, ...]) -> None:
         stored = self._views.pop(name := path[0])
-        with suppress(Error), explained():  # if the connection is lost, so are the views
+        with suppress(Exception):  # if the connection is lost, so are the views
             self.spark.catalog.dropTempView(name)
             if stored is not None and hasattr(type(stored), "_jcols"):  # Spark Connect frees it by itself
                 stored._jdf.logicalPlan().rdd().unpersist(False)
@@ -167,6 +170,8 @@ class SparkSession(Session):
 
     def _stored(self, frame: DataFrame, query: Sql) -> tuple[str, ...]:
         guesses = self._guessed(query) + 1
+        if guesses > 1:  # a union has the partitions of all its parts, which would double from round to round
+            frame = frame.coalesce(self._partitions)
         if guesses < _MOST_GUESSES:
             stored = frame.localCheckpoint()
         else:

@@ -19,11 +19,9 @@ def type_of(column: Any) -> Type:
     return known.get(kind) or from_sql(_RENAMED.get(name, name.upper()))
 
 
-def arrow_schema(schema: Any) -> pa.Schema:
-    """As DuckDB would give it: any column may be NULL."""
-    from pyspark.sql.pandas.types import to_arrow_schema
-
-    return pa.schema([(field.name, field.type) for field in to_arrow_schema(schema)])
+def nullable(schema: pa.Schema) -> pa.Schema:
+    """As DuckDB would give it, and so as other results have it."""
+    return pa.schema([(field.name, field.type) for field in schema])
 
 
 def uploadable(rows: pa.Table) -> tuple[pa.Table, Any]:

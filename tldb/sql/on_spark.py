@@ -34,7 +34,10 @@ class SparkEngine(SqlEngine):
             super().add(step)
 
     def frame(self, name: str, columns: Sequence[str]) -> DataFrame:
-        return self._run(self.session.detached, self.answer(name, columns), self.tables([name]))
+        """A relation without keys gives one truth value, as it does in a file."""
+        query = self.answer(name, columns)
+        query.set("expressions", query.expressions if columns else [named(template("COUNT(*) > 0"), VALUE)])
+        return self._run(self.session.detached, query, self.tables([name]))
 
     def _add_recursion(self, step: Step) -> None:
         """Each round is stored, so that no plan is longer than one round, and the round before it is dropped."""

@@ -29,7 +29,7 @@ WHOLE = "4.5e15"  # every float beyond it is a whole number
 
 _CONSTANTS: dict[str, Scalar] = {"inf": math.inf, "nan": math.nan, "spaces": SPACES}
 _CONVERSIONS = ("int", "float", "text", "date", "timestamp")
-_ISO_MOMENT = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
+_ISO_DAY, _ISO_TIME = r"\d{4}-\d\d-\d\d", r"[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 # The arguments with which databases agree on a function of text: the least value of each.
 _LEAST_ARGUMENTS = {"left": {"b": 0}, "right": {"b": 0}, "substr": {"b": 1, "c": 0}, "split_part": {"c": 1}}
 
@@ -214,17 +214,26 @@ class Portable(Dialect):
         name = f"{'a zoned timestamp' if is_zoned(source) and target == TEXT else source} as {target}"
         if name in self.spellings:
             return self.spelled(name, target, a=cast(value, source) if source.kind == "decimal" else value)
-        if source == TEXT and target.temporal:  # a database would guess at other spellings, or drop a zone
-            fail = self.failure(f"the {self.name} dialect reads only text like 2020-01-31 09:30:00 as a time", target)
-            text = "CASE WHEN plain THEN moment WHEN a IS NOT NULL THEN fail END"
-            return self.template(
-                text, a=value, plain=self._matches(value, _ISO_MOMENT), moment=cast(value, target), fail=fail
-            )
+        if source == TEXT and target.temporal:
+            return self._parsed_time(value, target)
         if (source.numeric and target.numeric) or (source.temporal and target.temporal):
             return self.converted(value, source, target)
         if (target == TEXT and source.kind == "integer") or (source == TEXT and target.numeric):
             return cast(value, target)
         raise self.refusal(name)
+
+    def _parsed_time(self, text: Sql, type_: Type) -> Sql:
+        """Left to itself, a database would guess at other spellings, and drop a zone."""
+        in_utc = self.stored(self.spelled("text with a zone", type_, a=text), types.ZONED_TIMESTAMP)
+        return self.template(
+            "CASE WHEN plain THEN moment WHEN zoned THEN in_utc WHEN a IS NOT NULL THEN fail END",
+            a=text,
+            plain=self._matches(text, f"^{_ISO_DAY}({_ISO_TIME})?$"),
+            zoned=self._matches(text, rf"^{_ISO_DAY}{_ISO_TIME}(Z|[-+]\d\d(:\d\d)?)$"),
+            moment=cast(text, type_),
+            in_utc=cast(text, DATE) if type_ == DATE else in_utc,
+            fail=self.failure(f"the {self.name} dialect reads only text like 2020-01-31 09:30:00 as a time", type_),
+        )
 
     def _moved(self, expr: Call, terms: Terms) -> Sql:
         """A sum of moments and durations."""

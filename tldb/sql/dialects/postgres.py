@@ -34,6 +34,7 @@ _SPELLINGS = SPELLINGS | {
     "seconds": "CAST(EXTRACT(EPOCH FROM a) AS DOUBLE)",
     "a float as an integer": "CAST(TRUNC(a) AS BIGINT)",
     "a decimal as an integer": "CAST(TRUNC(a) AS BIGINT)",
+    "text with a zone": "TIMESTAMPTZ(a)",
     "a boolean as text": "CAST(a AS VARCHAR)",
     "a decimal as text": "CAST(a AS VARCHAR)",
     "a date as text": "TO_CHAR(a, 'YYYY-MM-DD')",

@@ -31,6 +31,7 @@ _SPELLINGS = SPELLINGS | {
     "starts_with": "STARTSWITH(a, b)",
     "ends_with": "ENDSWITH(a, b)",
     "regexp": "REGEXP_LIKE(a, b)",
+    "text with a zone": "TO_TIMESTAMP_LTZ(a)",
     "weekday": "WEEKDAY(a) + 1",
     "seconds": f"CAST({_SECONDS.format('a')} AS DOUBLE)",
     **{f"{kind} as text": "CAST(a AS VARCHAR)" for kind in ("a boolean", "a decimal", "a date", "a timestamp")},
