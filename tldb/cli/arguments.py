@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import fields
+from typing import Any, NoReturn
 
-from tldb.errors import Error
+from tldb.data.text_format import DATE_ORDERS, DECIMAL_MARKS, TextFormat
+from tldb.errors import Error, without_passwords
 from tldb.induction.task import KINDS, MOST_DEPTH
 from tldb.settings import ENGINES, PRECISIONS, byte_count
 from tldb.version import __version__
@@ -16,8 +18,13 @@ _OUT = "write a .parquet, .csv, .tsv, .json or .jsonl file"
 _UNTIL = "hide all rows that are dated later"
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_passwords(message))
+
+
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("tldb", description="A differentiable Datalog engine on a relational database.")
+    parser = _Parser("tldb", description="A differentiable Datalog engine on a relational database.")
     parser.add_argument("--version", action="version", version=f"tldb {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
     _model_commands(commands)
@@ -29,6 +36,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if problem := _wrong_combination(arguments):
         commands.choices[arguments.command].error(problem)
+    arguments.text_format = {option.name: vars(arguments).pop(option.name) for option in fields(TextFormat)}
     return arguments
 
 
@@ -43,13 +51,15 @@ def _wrong_combination(arguments: argparse.Namespace) -> str | None:
             return "give --examples with --target, or --for with --predict and --within, or --refit"
     if getattr(arguments, "format", None) == "table" and getattr(arguments, "out", None):
         return "--format table is for the terminal, and cannot go with --out"
+    if getattr(arguments, "out_table", None) and not arguments.out:
+        return "--out-table needs --out, for the database"
     return None
 
 
 def _command(commands: Any, name: str, summary: str, program: str | None = "PROGRAM") -> Any:
     parser = commands.add_parser(name, help=summary, description=summary)
     add = parser.add_argument
-    add("--db", action="append", default=[], metavar="SOURCE", help="a DuckDB file, a table's file, or a folder")
+    add("--db", action="append", default=[], metavar="SOURCE", help="a file, a folder, or a postgresql:// URL")
     add("--table", action="append", default=[], type=_named_table, metavar="NAME=FILE", help="add one table")
     if name != "schema":
         add("--seed", type=_at_least(0), metavar="N", help="for whatever is random (default: 0)")
@@ -57,13 +67,30 @@ def _command(commands: Any, name: str, summary: str, program: str | None = "PROG
         add("program", metavar=program, help="a .tl file")
         if name != "sql":
             add("--engine", choices=ENGINES, help="force an engine wherever it can do the work (default: auto)")
-            add("--memory", type=_size, metavar="SIZE", help="such as 4GB; what would not fit is spilled to disk")
-            add("--threads", type=_at_least(1), metavar="N", help="for SQL and for matrices (default: all cores)")
             add("--precision", choices=PRECISIONS, help=f"of arrays (default: float{32 if name == 'fit' else 64})")
         add("--tolerance", type=_positive_number, metavar="X", help="at which a recursion through sums has settled")
         add("--max-rounds", type=_at_least(1), metavar="N", help="after which a recursion that may not end fails")
     if name in ("run", "explain", "sql"):
         add("--query", action="append", metavar="Q", help="a name or an atom (default: the program's queries)")
+    if program:
+        add("--set", action="append", default=[], type=_constant, metavar="NAME=VALUE", help="replace a constant")
+    if name in ("run", "predict"):
+        add("--out", metavar="FILE", help=_OUT)
+        add("--out-table", metavar="NAME", help="write this table of the DuckDB file or PostgreSQL URL in --out")
+        add("--format", choices=_FORMATS, help="default: a table, or what the name of --out says")
+    if name not in ("schema", "sql"):
+        add = parser.add_argument_group("unattended jobs").add_argument
+        add("--memory", type=_size, metavar="SIZE", help="such as 4GB; what would not fit is spilled to disk")
+        add("--threads", type=_at_least(1), metavar="N", help="for SQL and for matrices (default: all cores)")
+        add("--timeout", type=_positive_number, metavar="SECONDS", help="fail if the work takes longer")
+        add("--summary", metavar="FILE", help="write what was done, or what went wrong, as JSON")
+    add = parser.add_argument_group("text files").add_argument
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--separator", metavar="C", help="one character, or tab (default: found in each file)")
+    add("--header-line", type=_at_least(0), metavar="N", help="0 for none (default: found in each file)")
+    add("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help="a point or a comma, where 1,200 could be either")
+    add("--dates", choices=DATE_ORDERS, help="how to read 01/02/2024")
+    add("--as-text", action="extend", type=_names, metavar="A,B", help="columns that stay text, however they look")
     return parser
 
 
@@ -103,8 +130,6 @@ def _model_commands(commands: Any) -> None:
     add, either = parser.add_argument, parser.add_mutually_exclusive_group(required=True).add_argument
     either("--rows", metavar="TABLE_OR_FILE", help="the rows to predict")
     either("--at", metavar="DATE", help="predict the model's population on this date")
-    add("--out", metavar="FILE", help=_OUT)
-    add("--format", choices=_FORMATS, help="default: a table, or what the name of --out says")
     add("--until", metavar="DATE", help=_UNTIL)
     add("--utilities", metavar="FILE", help="a table of action, outcome and utility: adds the best action")
 
@@ -128,8 +153,6 @@ def _model_commands(commands: Any) -> None:
 
 def _program_commands(commands: Any) -> None:
     add = _command(commands, "run", "answer queries").add_argument
-    add("--format", choices=_FORMATS, help="default: a table, or what the name of --out says")
-    add("--out", metavar="FILE", help=_OUT)
     add("--count", action="store_true", help="print only the number of rows")
 
     add = _command(commands, "fit", "train the parameters to minimise Loss").add_argument
@@ -147,7 +170,15 @@ def _program_commands(commands: Any) -> None:
     add("--training", action=argparse.BooleanOptionalAction, help="plan as for fit (default: unless it is trained)")
 
     add = _command(commands, "sql", "print a query as one SQL statement").add_argument
-    add("--dialect", metavar="D", help="any of sqlglot (default: duckdb)")
+    add("--dialect", metavar="D", help="duckdb (the default), postgres, sqlite or spark; sqlglot's others are untested")
+    add("--rows", metavar="TABLE", help="for a model of `learn`, the table to predict")
+    add(
+        "--dbt",
+        metavar="SOURCE",
+        nargs="?",
+        const=True,
+        help="print a dbt model over this source, or over other models",
+    )
 
 
 def _names(text: str) -> list[str]:
@@ -159,6 +190,13 @@ def _named_table(text: str) -> dict[str, str]:
     if not name or not file:
         raise argparse.ArgumentTypeError("expected NAME=FILE")
     return {name: file}
+
+
+def _constant(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError("expected NAME=VALUE")
+    return name.strip(), value
 
 
 def _at_least(least: int) -> Any:

@@ -17,9 +17,12 @@ from tldb.data.duck import Connection
 from tldb.data.files import SUFFIXES, WORKBOOK, TableFile
 from tldb.data.parquet import is_partitioned
 from tldb.data.remote import Snapshot
+from tldb.data.spark_source import SparkSource, is_spark
 from tldb.data.text_format import TextFormat
 from tldb.data.urls import PostgresUrl, is_postgres
 from tldb.errors import Error, listing, suggestion
+
+_SQLITE = b"SQLite format 3\0"
 
 
 class Frame:
@@ -69,7 +72,7 @@ class Remote:
     snapshot: Callable[[], Snapshot]
 
 
-Source = tuple[str, TableFile | Frame] | DuckFile | Remote | Connection
+Source = tuple[str, TableFile | Frame] | DuckFile | Remote | SparkSource | Connection
 
 
 @runtime_checkable
@@ -88,6 +91,8 @@ def sources(given: Any, format_: TextFormat) -> Iterator[Source]:
         for name, table in given.items():
             is_path = isinstance(table, str | os.PathLike)
             yield str(name), _table_file(_existing(table), format_) if is_path else Frame(name, table)
+    elif is_spark(given):
+        yield SparkSource(given)
     elif isinstance(given, str) and is_postgres(given):
         from tldb.data.postgres_snapshot import PostgresSnapshot
 
@@ -111,10 +116,25 @@ def _at_path(path: Path, format_: TextFormat) -> Iterator[Source]:
                 yield from _tables(entry, format_, qualified=True)
     elif path.is_dir() or _table_name(path):
         yield from _tables(path, format_, qualified=False)
-    else:
-        from tldb.data.sqlite import SqliteSnapshot, is_sqlite
+    elif _first_bytes(path, len(_SQLITE)) in (_SQLITE, b""):  # which writes nothing until it has a table
+        from tldb.data.sqlite import SqliteSnapshot
 
-        yield Remote(partial(SqliteSnapshot, path)) if is_sqlite(path) else DuckFile(path)
+        yield Remote(partial(SqliteSnapshot, path))
+    else:
+        yield DuckFile(path)
+
+
+def _first_bytes(path: Path, count: int) -> bytes:
+    """Through a descriptor that the process has already, if any: closing another would release its locks."""
+    for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                return os.pread(descriptor, count, 0)
+    try:
+        with path.open("rb") as file:
+            return file.read(count)
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from error
 
 
 def _tables(path: Path, format_: TextFormat, qualified: bool) -> Iterator[tuple[str, TableFile]]:

@@ -14,6 +14,7 @@ from tldb.matrix.shortcuts import Search, Sweep
 from tldb.matrix.sparse import Shape, Sparse
 from tldb.plan.rates import RATES
 from tldb.plan.recursion import MOST_IMPROVEMENTS
+from tldb.settings import Settings
 
 _WHOLE_SHARE = 0.8  # where so much is new, one product of whole relations replaces one for each new part
 _MOST_UNREAD = 2**23  # bytes; a longer list is no cheaper to read at once, and dear to keep sorted
@@ -34,7 +35,7 @@ class Fixpoint:
         shapes: Mapping[str, Shape],
         inputs: Mapping[str, Matrix],
         algebra: Algebra,
-        most_rounds: int,
+        settings: Settings,
     ) -> None:
         self._rules = {definition.name: list(map(Rule, definition.clauses)) for definition in definitions}
         self._members = {name: Growing(algebra, shapes[name]) for name in self._rules}
@@ -42,7 +43,8 @@ class Fixpoint:
         self._shortcuts = {
             d.name: (Search(d, shapes[d.name], algebra), Sweep(d, shapes[d.name], algebra)) for d in definitions
         }
-        self._most_rounds = most_rounds if isinstance(algebra, Least) else None
+        self._resources, self._settings = algebra.resources, settings
+        self._most_rounds = settings.growth_rounds if isinstance(algebra, Least) else None
         self._readers = {name: [d.name for d in definitions if name in d.reads] for name in self._rules}
         # By reader and by what it reads: the elements that it has yet to see. None stands for all of them.
         self._unread: dict[str, dict[str, Pile | None]] = {name: defaultdict(Pile) for name in self._rules}
@@ -60,15 +62,15 @@ class Fixpoint:
 
     def _settle(self, name: str) -> None:
         unread, others = self._unread[name], [other for other in self._readers[name] if other != name]
-        member, rounds, started = self._members[name], 0, self._members[name].changes
-        since, next_look = 0, 0.0  # the round after the last shortcut, and when to consider the next
+        resources, rounds = self._resources, 0
+        started, next_look = resources.spent, 0.0
         while unread:
             self._check(rounds := rounds + 1)
-            spent = RATES.matrix_round * (rounds - since) + RATES.found * (member.changes - started)
-            if name in unread and spent > next_look:
+            resources.spent += RATES.matrix_round
+            if name in unread and (spent := resources.spent - started) > next_look:
                 next_look = 1.3 * spent
                 if self._took_shortcut(name, spent):
-                    since, next_look, started = rounds, 0, member.changes
+                    started, next_look = resources.spent, 0
                     continue
             self._round(name, [name] if name in unread and rounds > 1 else list(unread))
             for reader in others:
@@ -84,9 +86,9 @@ class Fixpoint:
             return False
         if searching <= sweeping:
             found = search.reached(self._news(name, self._unread[name][name]).sparse(), self._parts)
-            self._add(name, found)
             if found is None:
                 return False
+            self._add(name, [found])
         elif sweep.close(member, self._parts):
             for reader in self._readers[name]:
                 self._unread[reader][name] = None
@@ -114,16 +116,18 @@ class Fixpoint:
         for part in list(self._parts(first.relation)):
             self._add(name, rule.apply(first, part, self._parts))
 
-    def _add(self, name: str, found: Matrix | None) -> None:
-        if found is not None and len(new := self._members[name].absorb(found)):
-            for reader in self._readers[name]:
-                if (unread := self._unread[reader][name]) is not None:
-                    unread.add(new)
+    def _add(self, name: str, found: list[Matrix]) -> None:
+        while found:
+            if len(new := self._members[name].absorb(found.pop())):
+                for unread in (self._unread[reader][name] for reader in self._readers[name]):
+                    if unread is not None:
+                        unread.add(new)
 
     def _parts(self, name: str) -> Sequence[Matrix]:
         return self._inputs[name] if name in self._inputs else self._members[name].parts()
 
     def _check(self, rounds: int) -> None:
+        self._settings.check_time()
         if self._most_rounds is None:
             return
         members = self._members.values()

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tldb.matrix.algebra import Algebra, Values
 from tldb.matrix.resources import by_load, slices
-from tldb.matrix.sparse import Shape, Sparse, firsts, merged, picked, strides, weighted, weights_for
+from tldb.matrix.sparse import Shape, Sparse, codes_of, firsts, merged, picked, strides, weighted, weights_for
 from tldb.plan.rates import RATES
+
+T = TypeVar("T")
 
 _TILE_WORDS = 2**16  # stay in a core's cache
 _TASK_WORDS = 2**19
@@ -136,7 +138,7 @@ class Packed:
 Matrix = Sparse | Packed
 
 
-def without(items: Shape, k: int) -> Shape:
+def without(items: tuple[T, ...], k: int) -> tuple[T, ...]:
     return items[:k] + items[k + 1 :]
 
 
@@ -147,6 +149,23 @@ def packed(matrix: Matrix, axis: int) -> Packed:
         transposes = isinstance(matrix, Packed) and _transposing_seconds(matrix) < _scattering_seconds(matrix, axis)
         matrix.derived[axis] = _transposed(matrix) if transposes else _scattered(matrix.sparse(), axis)  # type: ignore[arg-type]
     return matrix.derived[axis]
+
+
+def renumbered(matrix: Packed, shape: Shape, numbers: Sequence[np.ndarray]) -> Packed | None:
+    """With ascending new numbers for the keys of each column, if that can be done without listing the elements."""
+    axis, old = matrix.axis, matrix.keys
+    keys = (own.take(old.column(k)) for k, own in enumerate(without(tuple(numbers), axis)))
+    rows = Sparse(old.algebra, without(shape, axis), codes_of(keys, without(shape, axis), len(old)))
+    result = Packed((*shape[:axis], matrix.shape[axis], *shape[axis + 1 :]), axis, rows, matrix.block)
+    if result.shape == shape:
+        return result
+    return (
+        renumbered(
+            _transposed(result), shape, [np.arange(size) if k != axis else numbers[k] for k, size in enumerate(shape)]
+        )
+        if len(shape) == 2
+        else None
+    )
 
 
 def packing_seconds(matrix: Matrix, axis: int) -> float:
@@ -167,7 +186,7 @@ def packed_rows(matrix: Matrix, axis: int) -> int:
 
 def _scattering_seconds(matrix: Matrix, axis: int) -> float:
     words = packed_rows(matrix, axis) * matrix.algebra.words(matrix.shape[axis])
-    return listing_seconds(matrix) + RATES.listed * len(matrix) + RATES.gathered_word * words
+    return listing_seconds(matrix) + RATES.listed * len(matrix) + RATES.result_word * words / 2
 
 
 def _transposing_seconds(matrix: Matrix) -> float:
@@ -247,18 +266,30 @@ def union(parts: Sequence[Matrix]) -> Matrix:
     keys = merged([*(part.keys for part in blocks), *owners])
     block = algebra.blank(len(keys), algebra.words(shape[axis]))
     for part in blocks:
-        add_rows(algebra, block, keys.find(part.keys.codes)[1], part)
+        add_rows(algebra, block, keys.find(part.keys.codes)[1], part.block, np.arange(len(part.block)))
     for elements in lists:
         rows = keys.find(elements.coded(weights_for(others, shape)))[1]
         algebra.improve(block, rows * algebra.padded(shape[axis]) + elements.column(axis), elements.values)
     return Packed(shape, axis, keys, block)
 
 
-def add_rows(algebra: Algebra, block: np.ndarray, places: np.ndarray, source: Packed) -> None:
-    def add(rows: slice) -> None:
-        block[places[rows]] = algebra.plus(block.take(places[rows], 0), source.block[rows])
+def add_rows(
+    algebra: Algebra,
+    block: np.ndarray,
+    targets: np.ndarray,
+    source: np.ndarray,
+    rows: np.ndarray,
+    lengths: Values = None,
+) -> None:
+    """Add some rows of a source, each joined with its length, to as many distinct rows of a block."""
 
-    algebra.resources.map(add, source.tiles())
+    def add(some: slice) -> None:
+        found = source.take(rows[some], 0)
+        if lengths is not None:
+            algebra.times(found, lengths[some, None], out=found)
+        block[targets[some]] = algebra.plus(found, block.take(targets[some], 0), out=found)
+
+    algebra.resources.map(add, slices(len(rows), _TILE_WORDS // block.shape[1] or 1), least=16)
 
 
 class Pile:

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _COUNTED_BYTES = 2**18  # smaller arrays are too many to keep track of, and too few to matter
 
@@ -18,9 +19,10 @@ class Unfit(Exception):
 
 
 class Resources:
-    def __init__(self, memory: float, threads: int) -> None:
-        self._memory, self._threads = memory, threads
+    def __init__(self, memory: float, threads: int, has_accelerator: bool = False) -> None:
+        self._memory, self._threads, self.has_accelerator = memory, threads, has_accelerator
         self._held: dict[int, int] = {}
+        self.spent = 0.0  # seconds, by the estimates
 
     @property
     def free(self) -> float:

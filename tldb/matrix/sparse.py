@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -32,14 +32,13 @@ class Sparse:
         if len(codes) < 2:
             return cls(algebra, shape, codes, values)
         algebra.resources.need(codes.nbytes * (2 if values is None else 5))
-        kind = "stable" if runs else "quicksort"
         if values is not None:
-            order = codes.argsort(kind=kind)
+            order = codes.argsort(stable=runs)
             codes, values = codes.take(order), values.take(order)
         else:
             narrow = not runs and len(codes) >= _NARROW_SORT and math.prod(shape) <= 2**32
             codes = codes.astype(np.uint32 if narrow else np.int64)
-            codes.sort(kind=kind)
+            codes.sort(stable=runs)
         first = firsts(codes)
         distinct = codes.compress(first).astype(np.int64, copy=False)
         if values is not None and len(distinct) < len(codes):
@@ -111,6 +110,13 @@ def merged(parts: Sequence[Sparse]) -> Sparse:
     first.algebra.resources.need(sum(part.nbytes for part in parts))
     values = None if first.values is None else np.concatenate([part.values for part in parts])
     return Sparse.of(first.algebra, first.shape, np.concatenate([part.codes for part in parts]), values, runs=True)
+
+
+def codes_of(keys: Iterable[np.ndarray], shape: Shape, count: int) -> np.ndarray:
+    codes = np.zeros(count, np.int64)
+    for column, stride in zip(keys, strides(shape)):
+        codes += column * stride
+    return codes
 
 
 def firsts(ordered: np.ndarray) -> np.ndarray:
