@@ -1,6 +1,8 @@
 """Spark as an engine, and as a database for exported SQL. `TLDB_SPARK=all` runs the whole corpus, and not a part."""
 
+import io
 import os
+import pickle
 import socket
 from functools import partial
 
@@ -15,6 +17,9 @@ from tests.edges import EDGES
 from tests.naive.checks import assert_same_rows
 from tldb.cli import main
 from tldb.data.spark import SparkSession
+from tldb.ir.module import Array
+from tldb.ir.types import FLOAT, INTEGER, TEXT
+from tldb.sql.dense import DenseProduct
 
 ALL = os.environ.get("TLDB_SPARK") == "all"
 ON_THE_ENGINE = (
@@ -156,7 +161,7 @@ def test_a_dense_product_is_done_on_the_executors(spark, target, monkeypatch):
     features = {"n": random.choice([1, 2, 3, None], 60), "k": random.integers(0, 7, 60), "v": random.normal(size=60)}
     tables = {"x": pa.table({name: values.tolist() for name, values in features.items()})}
     program = tldb.Program(f"""
-        W = {random.normal(size=(5, 9)).round(2).tolist()}
+        W = {random.normal(size=(5, 64)).round(2).tolist()}
         X[n, k] = v :- x(n, k, v)
         H[d, n] = relu(X[n, k] W[k, d])""")
     mapped, original = [], frames.mapInArrow
@@ -183,6 +188,27 @@ def test_an_element_is_explained_and_a_parameter_fitted(spark, target):
         assert program.fit(spark, steps=3).history.loss == pytest.approx(program.fit(tables, steps=3).history.loss)
 
 
+@pytest.mark.parametrize("last", [1.0, np.inf])
+@pytest.mark.parametrize(
+    "found", [[(1, 0, 2.0), (1, 1, 3.0), (None, 0, 1.0), (2, 1, 1.0), (2, 2, 1.0), (3, 7, 1.0)], []]
+)
+def test_batches_are_multiplied_without_tldb_and_skip_what_is_not_listed(found, last):
+    cloudpickle = pytest.importorskip("pyspark.cloudpickle", reason="the `spark` extra is not installed")
+    matrix = np.array([[1.0, 2.0], [3.0, 4.0], [5.0, last]])
+    array = Array("W", (pa.array(range(3)), pa.array(["a", "b"])), (INTEGER, TEXT), matrix)
+    product = DenseProduct(None, {"k0": INTEGER, "s0": INTEGER, "value": FLOAT}, array, {"s0": 0}, {"k1": 1})
+    batch = pa.record_batch(list(map(list, zip(*found, (4, 9, 1.0)))), list(product.columns))
+
+    class WithoutTldb(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("tldb")
+            return super().find_class(module, name)
+
+    (sums,) = WithoutTldb(io.BytesIO(cloudpickle.dumps(product.on_batches()))).load()([batch])
+    expected = [(1, "a", 11), (1, "b", 16), (2, "a", 8), (2, "b", 4 + last), (None, "a", 1), (None, "b", 2)]
+    assert targets.in_order(targets.rows_of(sums)) == (expected if found else [])
+
+
 def test_the_command_runs_through_spark_connect(spark, tmp_path, capsys):
     pytest.importorskip("grpc", reason="pyspark has no `connect` extra")
     url = f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
@@ -193,6 +219,13 @@ def test_the_command_runs_through_spark_connect(spark, tmp_path, capsys):
     finally:
         spark.sql("DROP TABLE e")
     assert capsys.readouterr().out == "x,y\n1,2\n1,3\n2,3\n"
+
+
+def test_a_time_limit_cancels_the_job(spark, target):
+    with pytest.raises(tldb.Error, match="time limit of 1 s"):
+        tldb.Program("S = sin(x) :- x in 0..1000000000000").query("S", spark, timeout=1)
+    assert tldb.Program("S = x :- x in 0..4").query("S", spark).item() == 6
+    assert not spark.getTags()
 
 
 def test_what_would_bring_tables_to_the_driver_is_refused(spark):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -51,12 +52,14 @@ class SparkSession(Session):
         self.spark = spark
         self._views: dict[str, DataFrame | None] = {}  # with what is stored behind each
         self._guesses: Counter[str] = Counter()
+        self._tag, self._interrupted = f"tldb_{unique_suffix()}", threading.Event()
         with explained("cannot list the tables of Spark"):
             if spark.conf.get("spark.sql.ansi.enabled").lower() != "true":
                 raise Error(NEEDS_ANSI)
             partitions = spark.conf.get("spark.sql.shuffle.partitions")
             self._partitions = int(partitions) if partitions.isdigit() else _USUAL_PARTITIONS
             listed = spark.sql("SHOW TABLES").collect()
+            spark.addTag(self._tag)  # to the jobs of this thread
         for name in {row.tableName for row in listed if not _OWN_VIEW.fullmatch(row.tableName)}:
             self.offer(name, partial(Opened, (name,), Counts()), "in Spark")
 
@@ -138,10 +141,22 @@ class SparkSession(Session):
             if stored is not None and hasattr(type(stored), "_jcols"):  # Spark Connect frees it by itself
                 stored._jdf.logicalPlan().rdd().unpersist(False)
 
+    def interrupt(self) -> None:
+        super().interrupt()
+        self._interrupted.set()
+        self._cancel_jobs()
+
     def close(self) -> None:
         super().close()
+        self._cancel_jobs()  # Ctrl-C leaves them running
+        with suppress(Exception):
+            self.spark.removeTag(self._tag)
         for name in list(self._views):
             self.drop((name,))
+
+    def _cancel_jobs(self) -> None:
+        with suppress(Exception):
+            self.spark.interruptTag(self._tag)
 
     @contextmanager
     def _running(self, statement: Sql, doing: str = "") -> Iterator[DataFrame]:
@@ -149,6 +164,8 @@ class SparkSession(Session):
 
         The statement is changed to read views in their place.
         """
+        if self._interrupted.is_set():
+            raise SparkError("the query was interrupted")
         move_ctes_to_top_level(statement)
         common = statement.args["with_"].pop().expressions if statement.args.get("with_") else []
         mentions = [table for part in (*common, statement) for table in part.find_all(exp.Table)]

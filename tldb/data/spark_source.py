@@ -21,7 +21,8 @@ def is_spark(given: Any) -> bool:
 class SparkSource:
     def __init__(self, given: Any) -> None:
         self.borrowed, self._owned = not isinstance(given, str), False
-        self._url, self._spark = ("", given) if self.borrowed else (given, None)
+        self._url: str = "" if self.borrowed else given
+        self._spark: Any = given if self.borrowed else None
         if not self.borrowed and not _URL.fullmatch(given):
             raise Error("the Spark URL is malformed", hint="write spark://HOST:PORT, or sc://HOST:PORT/;OPTION=VALUE")
 

@@ -22,7 +22,6 @@ from tldb.sql.dialects.base import DUCKDB, Dialect, Recursion, blaming
 from tldb.sql.loops import Loop
 from tldb.sql.matches import Scope
 from tldb.sql.select import column_names, definition_query, siblings_query
-from tldb.sql.standard_loops import StandardLoop
 from tldb.sql.trees import Relation, Sql
 
 _DEEPEST = 8  # DuckDB's planning takes time that is exponential in the length of a chain of inlined tables
@@ -76,12 +75,18 @@ class Script:
             query: Callable[[], Sql] = partial(definition_query, step.definitions[0], self.scope)
             self._relations[step.outputs[0]] = Relation((name,), column_names(step.definitions[0]))
         else:
-            kind = Loop if self.dialect.recursion is Recursion.KEYED else StandardLoop
-            loop = kind(step, self._table_name(f"{name}.loop"), self.scope, self._settings)
+            loop = self._loop_kind()(step, self._table_name(f"{name}.loop"), self.scope, self._settings)
             query = loop.query
             self._relations |= {output: loop.relation(output).at(name) for output in step.outputs}
             self.failures.append(loop.failure)
         self.pending[name] = Pending(query, self.tables(step.reads), step)
+
+    def _loop_kind(self) -> type[Loop]:
+        if self.dialect.recursion is Recursion.KEYED:
+            return Loop
+        from tldb.sql.standard_loops import StandardLoop
+
+        return StandardLoop
 
     def _add_sibling(self, step: Step, sibling: Sibling) -> None:
         name, keys, siblings = self._families.get(sibling.family, ("", (), {}))
