@@ -18,7 +18,7 @@ CASES = list(corpus.cases())
 CHAIN = {"e": pa.table({"a": range(8), "b": range(1, 9)})}
 PATHS = tldb.Program("""
     Linear(x, y) :- e(x, y).  Linear(x, z) :- Linear(x, y), e(y, z)
-    Twice(x, y) :- e(x, y).  Twice(x, z) :- Twice(x, y), Twice(y, z)
+    Twice(x, y) :- e(x, y).  Twice(x, z) :- Twice(x, y), Twice(y, z), x != z
     Even(0).  Odd(y) :- Even(x), e(x, y).  Even(y) :- Odd(x), e(x, y)
     Count(0).  Count(n + 1) :- Count(n)""")
 
@@ -121,7 +121,7 @@ def test_runaway_recursion_ends(dialect, target, monkeypatch):
 @pytest.mark.parametrize(
     ("dialect", "program", "what"),
     [
-        ("sqlite", "P(x, y) :- e(x, y). P(x, z) :- P(x, y), P(y, z)", "the recursion"),
+        ("sqlite", "P(x, y) :- e(x, y). P(x, z) :- P(x, y), P(y, z), x != z", "the recursion"),
         ("spark", "P(x, y) :- e(x, y). P(x, z) :- P(x, y), e(y, z)", "the recursion"),
         ("mysql", "P[0] min= 0. P[y] min= P[x] + 1 :- e(x, y)", "the recursion"),
         ("postgres", r'P(x) :- e(x, _), regexp(text(x), "(?i)\\b1")', "this `regexp`"),

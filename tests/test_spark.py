@@ -23,7 +23,7 @@ from tldb.sql.dense import DenseProduct
 
 ALL = os.environ.get("TLDB_SPARK") == "all"
 ON_THE_ENGINE = (
-    "recursion: a rule that uses itself twice finds every pair of a chain",
+    "recursion: points-to analysis",
     "fixpoints: the likeliest path",
     "fixpoints: counting paths is exact and counts repeated rows",
     "numbers: overflow in a sum is an error",
@@ -33,8 +33,8 @@ EXPORTED = ("numbers: decimal sums are exact", "numbers: NaN fails every compari
 EDGES_TRIED = ("a float", "floats", "a text", "moments", "zoned moments")
 
 
-def chosen(names):
-    cases = [pytest.param(case, id=case.name) for case in corpus.cases() if ALL or case.name in names]
+def chosen(names, among):
+    cases = [pytest.param(case, id=case.name) for case in among if ALL or case.name in names]
     assert len(cases) >= len(names)
     return pytest.mark.parametrize("case", cases)
 
@@ -62,7 +62,7 @@ def target(spark):
     assert [row.tableName for row in spark.sql("SHOW TABLES").collect()] == []
 
 
-@chosen(ON_THE_ENGINE)
+@chosen(ON_THE_ENGINE, corpus.cases())
 def test_the_corpus(spark, target, case):
     with target(case.tables):
         for answer in case.answers:
@@ -75,7 +75,7 @@ def test_the_corpus(spark, target, case):
                 assert phrase.lower() in f"{caught.value.message}\n{caught.value.hint}".lower()
 
 
-@chosen(EXPORTED)
+@chosen(EXPORTED, [case for case in corpus.cases() if case.answers])
 def test_the_exported_corpus(target, case):
     exports.check_case("spark", target, case)
 
