@@ -193,6 +193,10 @@ class Session:
         ((rows,),) = self.fetch(f"CREATE TEMPORARY TABLE {name} AS {trees.render(query)}", doing)
         return ("temp", "main", name), rows
 
+    def interrupt(self) -> None:
+        """Stop the statement that is running, from another thread."""
+        self.connection.interrupt()
+
     def close(self) -> None:
         while self._undo:
             with suppress(duckdb.Error):  # a failed transaction of the user's takes its tables with it

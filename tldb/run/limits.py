@@ -46,7 +46,7 @@ def _interrupted_when_overdue(session: Session, settings: Settings) -> Iterator[
 
     def watch() -> None:
         while not done.wait(min(max(settings.seconds_left, _INTERRUPTING_SECONDS), threading.TIMEOUT_MAX)):
-            session.connection.interrupt()  # again and again, since it stops only a statement that is running
+            session.interrupt()  # again and again, since it stops only a statement that is running
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()

@@ -27,8 +27,11 @@ from tldb.why.values import Keys, castable, identity, spelled, type_of
 Values = Mapping[Expr, Any]  # in one match: of each variable, of each argument of an atom, and of what is read
 
 _FIRST_MATCHES = """
-    SELECT *, COUNT(*) OVER same, {total} OVER same FROM matches WINDOW same AS ({partition})
-    QUALIFY ROW_NUMBER() OVER (same ORDER BY {order}) <= {most} ORDER BY {order}"""
+    SELECT * EXCLUDE (place) FROM (
+        SELECT *, COUNT(*) OVER ({partition}) AS count, {total} OVER ({partition}) AS total,
+            ROW_NUMBER() OVER ({partition} ORDER BY {order}) AS place
+        FROM matches
+    ) WHERE place <= {most} ORDER BY {order}"""
 
 
 @dataclass
