@@ -71,6 +71,10 @@ def sql() -> Iterator[Sample]:
         seconds, rows = counting(_TWO_HOPS, "T", tables, "sql")
         work = {"sql_scanned_row": nodes * degree, "sql_match": nodes * degree**2, "sql_result_row": rows}
         yield {"sql_statement": 2, **work}, seconds
+    for rows in (1_000_000, 3_000_000):
+        tables = {"edges": pa.table({"src": np.arange(rows) % 1000, "dst": np.arange(rows) % 999})}
+        seconds, _ = counting("T[x] = 1 :- edges(x, y), x * y == 7", "T", tables, "sql")
+        yield {"sql_statement": 2, "sql_scanned_row": rows}, seconds
     for nodes in (1000, 2000):
         seconds, rows = counting(example("closure").read_text(), None, generators.random_graph(nodes, 2 * nodes), "sql")
         yield {"sql_recursive_row": rows}, seconds
@@ -89,6 +93,27 @@ def tensors() -> Iterator[Sample]:
         program = tldb.Program("param V[edges.dst]\nLoss = V[y]^2 :- edges(x, y), edges(y, _)")
         ground = partial(program.function, "Loss", generators.random_graph(edges // 2, edges))
         yield {"grounding": 1, "grounded_row": 2 * edges}, timed(ground, anew)
+
+
+def cells() -> Iterator[Sample]:
+    from jax.experimental import sparse
+
+    def jitted(function: Callable[..., jax.Array], *arrays: object) -> float:
+        compiled = jax.jit(function)
+        return timed(lambda: compiled(*arrays).block_until_ready())
+
+    for rows in (20_000, 100_000):
+        features, edges = jax.numpy.ones((rows, 32)), random_matrix(rows, rows, 10 * rows)
+        square, ends = (
+            jax.numpy.ones((side := int(rows**0.6), side)),
+            [jax.numpy.array(edges.column(k)) for k in (0, 1)],
+        )
+        with jax.enable_x64(True):  # as in a query
+            seconds = jitted(jax.numpy.matmul, *[square.astype("float64")] * 2)
+        yield {"matrix_cell": side**3}, seconds
+        adjacency = sparse.BCSR.from_scipy_sparse(for_scipy(edges).astype("float32"))
+        yield {"product_cell": 32 * len(edges)}, jitted(lambda a, x: a @ x, adjacency, features)
+        yield {"sparse_cell": 32 * len(edges)}, jitted(lambda x, a, b: x.at[a].max(x[b] + x[a]), features, *ends)
 
 
 def matrix_steps() -> Iterator[Sample]:
@@ -167,7 +192,7 @@ def start_ups() -> Iterator[Sample]:
 def main() -> None:
     os.environ["TLDB_CACHE"] = "off"
     found: dict[str, float] = {"threads": _THREADS}
-    for samples in (sql, tensors, matrix_steps, kernels, shortcuts, start_ups):
+    for samples in (sql, tensors, cells, matrix_steps, kernels, shortcuts, start_ups):
         found |= {name: float(f"{rate:.2g}") for name, rate in fitted(samples()).items()}
     text = json.dumps({field.name: found[field.name] for field in fields(rates.Rates)}, indent=1)
     rates.FILE.write_text(f"{text}\n", encoding="utf-8")

@@ -4,7 +4,6 @@ import datetime
 import decimal
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -25,7 +24,7 @@ from tldb.cli import main
 
 CLOSURE = "Path(x, y) :- edges(x, y)\nPath(x, z) :- Path(x, y), edges(y, z)\nPath(x, y)?\n"
 ENDLESS = "N(0)\nN(y) :- N(x), y = x + 1\nN(x)?\n"
-MANY = "Many(i, t) :- i in 0..30000000, t = text(i)\nMany(i, t)?\n"
+MANY = "Many(i, t) :- i in 0..1100000, t = text(i)\nMany(i, t)?\n"
 ODD = pa.table(
     {
         'a "name"': ["it's", None],
@@ -43,11 +42,11 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "spill"))
 
 
-def started(program, *words, **options):
+def started(program, *words, shell='exec "$@"'):
     with open("p.tl", "w") as file:
         file.write(program)
     command = [sys.executable, "-m", "tldb", "run", "p.tl", *words]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
+    return subprocess.Popen(["sh", "-c", shell, "sh", *command], stderr=subprocess.PIPE, text=True)
 
 
 def wait_until_writing(process):
@@ -154,11 +153,7 @@ def test_a_stopped_job_leaves_the_earlier_file_and_nothing_else(sent, status):
 @pytest.mark.parametrize("words", [["--out", "out.csv"], ["--out", "out.duckdb", "--out-table", "t"]])
 def test_a_full_disk_leaves_the_earlier_answer(words):
     assert started("A(1)\nA?", *words).wait() == 0
-
-    def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
-
-    process = started(MANY.replace("30000000", "1100000"), *words, preexec_fn=little_room)
+    process = started(MANY, *words, shell='ulimit -f 4000; exec "$@"')
     assert process.wait() == 1 and "File too large" in process.stderr.read()
     assert tldb.Program("").query("out" if len(words) == 2 else "t", words[1]).rows() == [(1,)]
 
@@ -203,6 +198,8 @@ def test_the_summary_tells_what_was_done_or_what_went_wrong():
         ('date("2020-01-01")', "2021-02-03", datetime.date(2021, 2, 3)),
         ('date("2020-01-01")', datetime.datetime(2021, 2, 3, 4, 5), datetime.datetime(2021, 2, 3, 4, 5)),
         ("1d", datetime.timedelta(hours=36), datetime.timedelta(hours=36)),
+        ('date("2020-01-01") + 3d', "2021-02-03", datetime.date(2021, 2, 3)),
+        ("1", np.datetime64("2020-01-02T03:00:00.000000000"), datetime.datetime(2020, 1, 2, 3)),
         ("1d", "2w", datetime.timedelta(14)),
     ],
 )
@@ -212,7 +209,10 @@ def test_a_constant_can_be_bound(written, given, value):
     assert program.query("A").rows()[0][0] == 0
 
 
-@pytest.mark.parametrize("constants", [{"D": 1}, {"A": 1}, {"C": "1. B(2)"}, {"C": '"x"'}, {"C": None}, {"C": np.nan}])
+@pytest.mark.parametrize(
+    "constants",
+    [{"D": 1}, {"A": 1}, {"C": "1. B(2)"}, {"C": '"x"'}, {"C": None}, {"C": ""}, {"C": "3d"}, {"C": np.nan}],
+)
 def test_only_values_can_be_bound_and_only_to_constants(constants):
     with pytest.raises(tldb.Error):
         tldb.Program("C = 1\nA(C)").bind(**constants)

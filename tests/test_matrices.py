@@ -18,6 +18,7 @@ from tests.test_random import seeds
 from tldb.matrix import accelerated, fixpoint, growing, hashed, matching, packed, products, structure
 from tldb.plan.rates import RATES
 from tldb.run import limits, matrices, numbering
+from tldb.sql import engine
 
 BASE = "R(x, y) :- e(x, y, _, _)\n"
 LENGTHS = "R[x, y] min= w :- e(x, y, _, w)\n"
@@ -43,6 +44,9 @@ PROGRAMS = {
     "reached": "R(x) :- e(x, _, 0, 1)\nR(y) :- R(x), f(x, y, _, _)",
     "layers": "P(x, y) :- e(x, y, _, _)\nP(x, z) :- P(x, y), e(y, z, _, _)\n"
     "R(x, y) :- P(x, y), P(y, x)\nR(x, z) :- R(x, y), f(y, z, _, _), not P(z, x)",
+    "far": "P(x, y) :- e(x, y, _, _)\nP(x, z) :- P(x, y), e(y, z, _, _)\nR(x) :- P(x, y), not e(x, y, _, _)",
+    "inner": BASE + "R(x, z) :- R(x, y), e(y, z, _, _)\nR(x, x) :- R(x, _), R(_, x)",
+    "equated": BASE + "R(x, z) :- R(x, y), f(s, z, _, _), y == s",
     "two hops": "R(x, z) :- e(x, y, _, _), f(y, s, _, _), e(s, z, _, _), x != z",
     "shortest": LENGTHS + "R[x, z] min= R[x, y] + w / 4 :- f(y, z, _, w)",
     "shortest squared": LENGTHS + "R[x, z] min= R[x, y] + R[y, z]",
@@ -158,11 +162,14 @@ def test_a_join_goes_to_matrices_only_where_its_matches_pile_up():
     assert "Near: sql" in program.explain("Near", generators.random_graph(50_000, 60_000))
 
 
-def test_what_does_not_fit_in_memory_goes_to_sql(monkeypatch):
-    monkeypatch.setattr(limits, "_ARRAY_SHARE", 0.005)
-    db, options = generators.random_graph(4000, 4800), {"memory": "400MB"}
-    assert "in sql because its matrices would not fit" in CLOSURE.explain("Path", db, analyze=True, **options)
-    assert CLOSURE.query("Path", db, **options).arrow().equals(CLOSURE.query("Path", db).arrow())
+def test_what_does_not_fit_in_memory_goes_to_sql_and_spills(monkeypatch):
+    monkeypatch.setattr(limits, "_ARRAY_SHARE", 0.01)
+    rounds = Mock(wraps=engine.StandardLoop)
+    monkeypatch.setattr(engine, "StandardLoop", rounds)
+    stars = {"edges": {"src": [*range(1, 1601), *[0] * 1600], "dst": [*[0] * 1600, *range(2001, 3601)]}}
+    plan = CLOSURE.explain("Path", stars, analyze=True, memory="400MB", threads=1)
+    assert f"actual {1600 * 1602:,} rows" in plan and "in sql because its matrices would not fit" in plan
+    assert rounds.called
 
 
 def test_limits_are_lifted_after_the_call():
@@ -213,3 +220,57 @@ def test_only_the_paths_that_are_asked_for_are_found(rule, asked, rows):
     sizes = re.findall(r"([\d,]+) rows?", " ".join(re.findall("actual (.*)", program.explain("Q", db, analyze=True))))
     assert max(int(size.replace(",", "")) for size in sizes) <= 301
     assert program.count("Q", db) == rows
+
+
+REACH = "R(x, y) :- e(x, y)\nR(x, z) :- R(x, y), e(y, z)\n"
+
+
+@pytest.mark.parametrize("engine", ["auto", "sql"])
+@pytest.mark.parametrize(
+    ("text", "query", "rows"),
+    [
+        (REACH + "S(x) :- R(x, y), not e(x, y)", "S", [(0,), (1,)]),
+        (REACH + "S(x, y) :- R(x, y)\nS(x, z) :- R(x, y), S(y, z)", "S(1, z)", [(2,), (3,)]),
+        (REACH, "R(x, 5000000000)", []),
+        (
+            "P(x, y) :- e(x, y)\nP(x, z) :- P(x, y), P(y, z)\n`P.step`(0, 1)\nS(y) :- P(0, y), not `P.step`(0, y)",
+            "S",
+            [(2,), (3,)],
+        ),
+        (
+            "D[0, 9] max= 4\nD[x, z] max= 1 + D[y, z] :- e(x, y)\n"
+            "D[x, z] max= 1 + D[y, z] :- e(x, _), e(_, y), y == 1, x == 1",
+            "D[0, y]",
+            [(9, 4)],
+        ),
+        (
+            "D[0] min= 0\nD[y] min= D[x] + w * w :- e(x, y), e(w, _), w == x\nD[y] min= D[x] + y * y :- far(x, y)",
+            "D[3]",
+            [(5,)],
+        ),
+    ],
+)
+def test_rewrites_change_no_answer(text, query, rows, engine):
+    edges = pa.table([pa.array([0, 1, 2], pa.int32()), pa.array([1, 2, 3], pa.int32())], ["a", "b"])
+    db = {"e": edges, "far": {"a": [77], "b": [2**40]}}
+    assert tldb.Program(text).query(query, db, engine=engine, max_rounds=100).rows() == rows
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "CREATE TABLE e(a TEXT COLLATE nocase, b TEXT COLLATE nocase)",
+        "SET default_collation = 'nocase'; CREATE TABLE e(a TEXT, b TEXT)",
+    ],
+)
+def test_text_is_compared_as_its_table_says(setup):
+    connection = duckdb.connect()
+    connection.execute(f"{setup}; INSERT INTO e VALUES ('a', 'B'), ('b', 'c'), ('C', 'd')")
+    assert tldb.Program(REACH).count("R", connection) == 6
+
+
+def test_a_small_answer_from_a_large_table_needs_no_matrices():
+    nodes = np.arange(1, 300_000)
+    tree = tldb.connect({"edges": {"parent": nodes // 2, "child": nodes}})
+    assert "in sql because it has few rows" in CLOSURE.explain("Path(x, 299999)", tree, analyze=True)
+    assert CLOSURE.count_all(["Path(x, 299999)", "Path(0, y)"], tree) == [19, 299_999]

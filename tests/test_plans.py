@@ -31,9 +31,9 @@ def engine_of(name, plan):
 
 
 @pytest.mark.parametrize("text", PRODUCTS)
-def test_a_product_moves_to_jax_as_its_data_grows_denser(text):
-    program = tldb.Program(text)
-    assert [engine_of("C", program.explain("C", matrices(800, density))) for density in (0.005, 0.9)] == ["sql", "jax"]
+def test_a_product_leaves_sql_as_its_data_grows_denser(text):
+    program, dense = tldb.Program(text), "matrix" if text.startswith("C(") else "jax"
+    assert [engine_of("C", program.explain("C", matrices(800, density))) for density in (0.005, 0.9)] == ["sql", dense]
     small = matrices(12, 0.3)
     assert [engine_of("C", program.explain("C", small, engine=engine)) for engine in ("sql", "jax")] == ["sql", "jax"]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -39,7 +40,7 @@ class _Rules(BaseEstimator):
         rules: Any = None,
         depth: int = 3,
         max_rules: int = 50,
-        random_state: int = 0,
+        random_state: int | None = None,
     ) -> None:
         self.db, self.time, self.until, self.schema, self.tables = db, time, until, schema, tables
         self.ignore, self.admit, self.rules = ignore, admit, rules
@@ -59,7 +60,7 @@ class _Rules(BaseEstimator):
         if len(labels) != len(rows):
             raise ValueError(f"X has {len(rows)} rows, but y has {len(labels)}")
         (target,) = distinct_names(["y"], rows.column_names)
-        examples, seed = rows.append_column(target, [labels]), options.pop("random_state")
+        examples, seed = rows.append_column(target, [labels]), options.pop("random_state") or 0
         self.model_ = learn(examples=examples, target=target, task=task, seed=seed, progress=False, **options)
         return self
 
@@ -70,10 +71,15 @@ class _Rules(BaseEstimator):
     def _rows(self, X: Any, reset: bool) -> pa.Table:
         if hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            return Frame("X", X).arrow()
+            rows = Frame("X", X).arrow()
+            taken = (name for name in rows.column_names if re.fullmatch(r"prediction|p_\d+", name, re.IGNORECASE))
+            return rows.rename_columns({name: f"given_{name}" for name in taken})
         columns = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan").T
         names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(len(columns))])
-        return pa.table([pa.array(column, from_pandas=True) for column in columns], list(names))
+        try:
+            return pa.table([pa.array(column, from_pandas=True) for column in columns], list(names))
+        except pa.ArrowException as error:
+            raise Error(f"a column of X mixes kinds of value: {error}") from error
 
 
 class RuleClassifier(ClassifierMixin, _Rules):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import sys
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,47 +16,43 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 def main(argv: Sequence[str] | None = None, on_deadline: Callable[[float, str], None] | None = None) -> int:
     from tldb.cli.arguments import parse_arguments
+    from tldb.cli.summary import Summary
     from tldb.settings import overdue
 
-    started, arguments = time.perf_counter(), parse_arguments(argv)
+    arguments = parse_arguments(argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8")
     if on_deadline and (timeout := getattr(arguments, "timeout", None)):
         on_deadline(timeout, overdue(timeout).message)
-    summary, facts = vars(arguments).pop("summary", None), dict[str, Any]()
-    status = _status(lambda: facts.update(_command(arguments, summary) or {}), facts)
-    if summary and os.path.isdir(os.path.dirname(summary) or "."):
-        from tldb.cli.summary import write_summary
-
-        seconds = time.perf_counter() - started
-        return _status(lambda: write_summary(summary, arguments.command, status, seconds, facts), {}) or status
+    try:
+        summary = Summary(vars(arguments).pop("summary", None), arguments.command, getattr(arguments, "out", None))
+        status, facts = _outcome(arguments)
+        summary.write(status, facts)
+    except tldb.Error as error:
+        status = _failed(str(error))[0]
     return status
 
 
-def _command(arguments: Any, summary: str | None) -> dict[str, Any] | None:
+def _outcome(arguments: Any) -> tuple[int, dict[str, Any]]:
     from tldb.cli.commands import COMMANDS
-    from tldb.data.output import check_writable
 
-    if summary:
-        check_writable(summary)
-    with tldb.connect(*arguments.db, *arguments.table, **arguments.text_format) as database:
-        facts = COMMANDS[arguments.command](database, arguments)
-    sys.stdout.flush()
-    return facts
-
-
-def _status(action: Callable[[], None], facts: dict[str, Any]) -> int:
     try:
-        action()
+        with tldb.connect(*arguments.db, *arguments.table, **arguments.text_format) as database:
+            facts = COMMANDS[arguments.command](database, arguments)
+        sys.stdout.flush()
     except tldb.Error as error:
-        print(f"error: {error}", file=sys.stderr)
-        facts["error"] = str(error)
-        return 1
+        return _failed(str(error))
     except KeyboardInterrupt:
-        facts["error"] = "interrupted"
-        return _INTERRUPTED
-    except BrokenPipeError:
+        return _INTERRUPTED, {"error": "interrupted"}
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
-        return _BROKEN_PIPE
-    return 0
+        return (_BROKEN_PIPE, {}) if error.errno == errno.EPIPE else _failed(f"cannot write: {error.strerror}")
+    return 0, facts or {}
+
+
+def _failed(message: str) -> tuple[int, dict[str, Any]]:
+    print(f"error: {message}", file=sys.stderr)
+    return 1, {"error": message}

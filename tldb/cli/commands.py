@@ -31,7 +31,10 @@ def _run(database: tldb.Database, arguments: argparse.Namespace) -> Facts:
     queries, options = _queries(program, arguments), _options(arguments)
     if len(queries) > 1 and (arguments.out or (arguments.format in ("csv", "json") and not arguments.count)):
         raise tldb.Error(f"a file holds one answer, but there are {len(queries)} queries", hint="pick one with --query")
-    write = partial(program.write, queries[0], database, format=arguments.format, table=arguments.out_table, **options)
+
+    def write(out: Any) -> int:
+        return program.write(queries[0], database, out, arguments.format, table=arguments.out_table, **options)
+
     if arguments.out:
         counts = [write(arguments.out)]
     elif arguments.count:

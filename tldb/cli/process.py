@@ -60,6 +60,6 @@ def _leave_at(seconds: float, message: str) -> None:
         print(f"error: {message}", file=sys.stderr, flush=True)
         os._exit(1)
 
-    timer = threading.Timer(seconds + SECONDS_TO_TIDY_UP, leave)
+    timer = threading.Timer(min(seconds + SECONDS_TO_TIDY_UP, threading.TIMEOUT_MAX), leave)
     timer.daemon = True
     timer.start()

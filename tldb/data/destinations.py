@@ -98,7 +98,7 @@ class Spool:
 
     def receive(self, connection: Connection, query: trees.Sql) -> None:
         try:
-            with explained(), connection.sql(trees.render(query)).to_arrow_reader(_BATCH_ROWS) as rows:
+            with explained(), _for_arrow(connection.sql(trees.render(query))).to_arrow_reader(_BATCH_ROWS) as rows:
                 with pa.ipc.new_stream(self._file, rows.schema) as writer:
                     for batch in rows:
                         writer.write_batch(batch)
@@ -114,6 +114,13 @@ class Spool:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _for_arrow(rows: Any) -> Any:
+    """With text for the types of which Arrow would lose something."""
+    lossy = [name for name, type_ in zip(rows.columns, rows.types) if str(type_) in ("BIT", "TIME WITH TIME ZONE")]
+    texts = ", ".join(f"CAST({name} AS VARCHAR) AS {name}" for name in map(trees.render, map(trees.identifier, lossy)))
+    return rows.select(f"* REPLACE ({texts})") if lossy else rows
 
 
 def _table_path(table: str) -> tuple[str, ...]:

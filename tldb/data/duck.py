@@ -52,7 +52,12 @@ def explained(doing: str = "", hint: str | None = None) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        if isinstance(error.__cause__, KeyboardInterrupt) or isinstance(error, duckdb.InterruptException):
+        in_a_stream = re.match(r"[^\n]*reading the stream .*\nKeyboardInterrupt", str(error), re.DOTALL)
+        if (
+            isinstance(error.__cause__, KeyboardInterrupt)
+            or isinstance(error, duckdb.InterruptException)
+            or in_a_stream
+        ):
             raise KeyboardInterrupt from None
         # What follows the first paragraph is about generated SQL, and about options that the user cannot set.
         message = re.split(r"\n\s*\n|\nPossible |\nLINE |\nThe search space", str(error))[0].strip()

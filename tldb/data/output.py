@@ -33,7 +33,11 @@ def read_text(path: FilePath) -> str:
 
 def check_writable(path: FilePath) -> Path:
     """The file that a path stands for, if it can be written. Called before long work, too."""
-    target = as_path(path).expanduser().resolve()
+    try:
+        target = as_path(path).expanduser().resolve()
+        target.exists()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise Error(f"cannot write {str(path)!r:.200}: {getattr(error, 'strerror', None) or error}") from error
     if not target.parent.is_dir():
         raise Error(f"cannot write {path}: there is no folder {target.parent}")
     if os.path.exists(path) and not os.path.isfile(path):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from tldb.data.duck import Connection, explained, unique_suffix
+from tldb.data.duck import Connection, DatabaseError, explained, unique_suffix
 from tldb.data.needs import Need, needs
 from tldb.data.remote import Keys, RemoteTable
 from tldb.data.statistics import Counts
@@ -24,6 +25,12 @@ from tldb.sql.dialects.base import DUCKDB, Dialect
 
 _BYTES = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 _MOST_HELD = 5_000_000  # cells
+_COLLATES = """
+    SELECT current_setting('default_collation') <> '' OR EXISTS (
+        FROM (SELECT sql FROM duckdb_tables() UNION ALL SELECT sql FROM duckdb_views() WHERE NOT internal)
+        WHERE sql ILIKE '%collate%'
+    )"""
+_CHANGING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -146,7 +153,7 @@ class Session:
     @property
     def memory(self) -> float:
         """DuckDB's memory limit in bytes, which by default follows the machine's or the container's."""
-        amount, _, unit = self.fetch("SELECT current_setting('memory_limit')")[0][0].partition(" ")
+        amount, _, unit = self.setting("memory_limit").partition(" ")
         return float(amount) * _BYTES.get(unit, 1)
 
     def fetch(self, query: trees.Sql | str, doing: str = "") -> list[tuple[Any, ...]]:
@@ -197,6 +204,36 @@ class Session:
         """Stop the statement that is running, from another thread."""
         self.connection.interrupt()
 
+    def may_collate(self) -> bool:
+        """Whether DuckDB may compare the text of a table in use other than byte by byte."""
+        return (
+            any(opened.public and not opened.remote for opened in self._opened.values()) and self.fetch(_COLLATES)[0][0]
+        )
+
+    def setting(self, name: str) -> Any:
+        return self.fetch(f"SELECT current_setting('{name}')")[0][0]
+
+    def set(self, name: str, value: str | int) -> None:
+        self.fetch(f"SET {name} = {trees.render(trees.literal(value))}", f"cannot set {name}")
+
+    @contextmanager
+    def changed(self, name: str, value: str | int) -> Iterator[None]:
+        """A setting holds for a whole database, so those who change one take turns."""
+        with _CHANGING:
+            before = self.setting(name)
+            try:
+                self.set(name, value)
+                yield
+            finally:
+                with suppress(DatabaseError):  # a failed transaction of the user's refuses every statement
+                    self.fetch(f"RESET {name}")  # a limit is reported rounded, so a default is better reset than set
+                    if self.setting(name) != before:
+                        self.set(name, before)
+
+    def drop(self, path: tuple[str, ...]) -> None:
+        """A table that was stored, before the session ends."""
+        self.fetch(f"DROP TABLE {trees.render(trees.table(*path))}")
+
     def close(self) -> None:
         while self._undo:
             with suppress(duckdb.Error):  # a failed transaction of the user's takes its tables with it
@@ -204,7 +241,7 @@ class Session:
 
     def _use_utc(self) -> None:
         """Dates and hours of zoned timestamps must not depend on where a program runs."""
-        zone = self.fetch("SELECT current_setting('TimeZone')")[0][0]
+        zone = self.setting("TimeZone")
         if zone != "UTC":
             self._undo.append(lambda: self.connection.execute(f"SET TimeZone = {trees.render(trees.literal(zone))}"))
             self.fetch("SET TimeZone = 'UTC'")

@@ -67,7 +67,7 @@ class SparkSession(Session):
         if name not in self._tables:
             opened = self._offers[name][0][0]()
             with explained(f"cannot read `{name}`"):
-                fields = self._frame(_all_of(opened.path)).schema.fields
+                fields = self._frame(trees.all_of(opened.path)).schema.fields
                 table = Table(name, tuple(field.name for field in fields), tuple(type_of(f.dataType) for f in fields))
                 values = map(self.dialect.stored, map(trees.column, table.columns), table.types)
                 rows = trees.select(list(map(trees.named, values, table.columns)), trees.table(*opened.path))
@@ -78,7 +78,7 @@ class SparkSession(Session):
     def narrow(self, name: str, condition: Sql) -> None:
         table = self.table(name)
         with explained():
-            path = self._view(self._frame(_all_of(self.locate(name)).where(condition)))
+            path = self._view(self._frame(trees.all_of(self.locate(name)).where(condition)))
         self._replace(name, opened := Opened(path, Counts()))
         self._opened[name], self._tables[name] = opened, table
 
@@ -109,7 +109,7 @@ class SparkSession(Session):
         with explained():
             frame = self._frame(query)
             schema = nullable(frame.limit(0).toArrow().schema)
-        return _all_of(super().register(pa.RecordBatchReader.from_batches(schema, unpacked())))
+        return trees.all_of(super().register(pa.RecordBatchReader.from_batches(schema, unpacked())))
 
     def register(self, table: pa.Table, doing: str = "") -> tuple[str, ...]:
         with explained(doing):
@@ -222,7 +222,3 @@ def explained(doing: str = "") -> Iterator[None]:
         if found and re.search("OVERFLOW|OUT_OF_RANGE", found[1]):
             message = f"Overflow: {message}"
         raise SparkError(f"{doing}: {message}" if doing else message) from error
-
-
-def _all_of(path: tuple[str, ...]) -> exp.Select:
-    return trees.select([exp.Star()], trees.table(*path))

@@ -159,6 +159,9 @@ class Module:
     def definitions(self) -> Mapping[str, Definition]:
         return {name: entry for name, entry in self.entries.items() if isinstance(entry, Definition)}
 
+    def free_name(self, name: str) -> str:
+        return distinct_names([name], self.entries)[0]
+
     def copy(self) -> Module:
         return Module(dict(self.entries), dict(self.signatures), self.params)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tldb.ir.expr import Duration, Scalar
 
 _MOST_DIGITS = 38
+_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,11 @@ def of_value(value: Scalar) -> Type:
     if isinstance(value, int):
         return INTEGER if -(2**63) <= value < 2**63 else HUGE_INTEGER
     return {float: FLOAT, str: TEXT, datetime.date: DATE, datetime.datetime: TIMESTAMP, Duration: DURATION}[type(value)]
+
+
+def integer_bits(type_: Type) -> tuple[bool, int]:
+    """Whether an integer type is signed, and its width."""
+    return not type_.sql.startswith("U"), _BITS[type_.sql.removeprefix("U")]
 
 
 def decimal(scale: int) -> Type:

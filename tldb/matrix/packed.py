@@ -22,11 +22,11 @@ _PIECE_ELEMENTS = 2**18
 
 
 class Packed:
-    """`keys` has the columns other than `axis`, and an element for each row of the block."""
+    """`keys` has the columns other than `axis`, and an element for each row of the block. A row may be empty."""
 
     def __init__(self, shape: Shape, axis: int, keys: Sparse, block: np.ndarray) -> None:
         self.algebra, self.shape, self.axis, self.keys, self.block = keys.algebra, shape, axis, keys, block
-        self.derived: dict[object, Any] = {}
+        self.derived: dict[object, Any] = {}  # as for `Sparse`
         self.is_spare = False  # nothing else refers to the block, so its last reader may overwrite it
 
     @cached_property
@@ -114,7 +114,11 @@ class Packed:
         others = tuple(k - (k > self.axis) for k in columns if k != self.axis)
         if self.axis not in columns:
             values = None if self.algebra.cells_per_word > 1 else self.block.min(1)
-            return Sparse(self.algebra, self.keys.shape, self.keys.codes, values).projected(others)
+            return (
+                Sparse(self.algebra, self.keys.shape, self.keys.codes, values)
+                .taken(self.counts.nonzero()[0])
+                .projected(others)
+            )
         pairs = self.keys.numbered.projected((*others, len(self.keys.shape)))
         return combined(picked(self.shape, columns), columns.index(self.axis), pairs, self.block)
 

@@ -22,7 +22,8 @@ class Sparse:
 
     def __init__(self, algebra: Algebra, shape: Shape, codes: np.ndarray, values: Values = None) -> None:
         self.algebra, self.shape, self.codes, self.values = algebra, shape, codes, values
-        self.derived: dict[object, Any] = {}  # other forms of it, for later products
+        # What later products can use: by an axis its packed form, by columns an index, and by a word anything else.
+        self.derived: dict[object, Any] = {}
         for array in (codes,) if values is None else (codes, values):
             algebra.resources.hold(array)
 

@@ -20,7 +20,7 @@ def linearised(module: Module) -> Module:
         chains = [(clause, last) for clause in definition.clauses if (last := _last_link(definition, clause))]
         if len(chains) != 1 or len(definition.clauses) == 1:
             continue
-        ((chain, last),), step = chains, f"{name}.step"
+        ((chain, last),), step = chains, module.free_name(f"{name}.step")
 
         def from_step(node: Expr, last: Atom = last, step: str = step) -> Expr:
             return replace(node, name=step) if isinstance(node, Access) and node.atom == last else node
@@ -51,4 +51,5 @@ def _last_link(definition: Definition, clause: Clause) -> Atom | None:
     links: list[set[Expr]] = [{given[k] for own, *given in varying if given[k] != own} for k in range(2)]
     if links[0] != links[1] or any(isinstance(link, Var) and link in clause.head for link in links[0]):
         return None
-    return clause.atoms[varying[0][0] == varying[0][1]]
+    in_head, in_first, _ = varying[0]
+    return clause.atoms[1] if in_head == in_first else clause.atoms[0]

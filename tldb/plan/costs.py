@@ -28,9 +28,6 @@ class Device:
     start_up: float  # seconds until JAX can be used, if it has yet to be imported
     threads: int = 1
     accelerated: bool = False  # JAX has a GPU
-    matrix_cell: float = 5e-11  # seconds for one multiplication in a dense product
-    product_cell: float = 2e-10  # in a sparse product
-    sparse_cell: float = 1e-9  # and for one cell of anything else
 
 
 @dataclass(frozen=True)
@@ -65,16 +62,16 @@ def tensor_cost(
     device: Device,
 ) -> TensorCost:
     held = sum(_assume_groups(name, layout, estimates) for name, layout in layouts.items())
-    once, each, largest = 0.0, device.sparse_cell * held, 0.0
+    once, each, largest = 0.0, RATES.sparse_cell * held, 0.0
     for definition in definitions:
         for clause in definition.clauses:
             factored = factor(definition.name, clause, layouts, signatures)
             sizes = [estimates.body(body).rows for body in factored.bodies]
             spans = [{place.component for place in places} for places in factored.arrays.values()]
             gathered = [math.prod(sizes[k] for k in span) for span in spans]
-            rate = device.sparse_cell
+            rate = RATES.sparse_cell
             if _is_product(definition.op, factored):
-                rate = device.matrix_cell if len(factored.bodies) > len(factored.head) else device.product_cell
+                rate = RATES.matrix_cell if len(factored.bodies) > len(factored.head) else RATES.product_cell
                 gathered = sorted(gathered)[:-2]  # a product reads two arrays where they lie
             once += RATES.compiled_clause + RATES.grounded_row * sum(sizes)
             each += rate * math.prod(sizes)

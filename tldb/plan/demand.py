@@ -6,6 +6,7 @@ Two things make a demand worth passing down. A constant or a selective table lim
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -48,13 +49,14 @@ class _Use:
     bound: frozenset[int]
 
 
-def restricted(module: Module, targets: Sequence[str], statistics: Statistics) -> Module:
-    return _Demand(module, targets, statistics).module
+def restricted(module: Module, targets: Sequence[str], statistics: Statistics, reversing: bool) -> Module:
+    return _Demand(module, targets, statistics, reversing).module
 
 
 class _Demand:
-    def __init__(self, module: Module, targets: Sequence[str], statistics: Statistics) -> None:
-        self.module, self._estimates = module.copy(), Estimates(module, statistics)
+    def __init__(self, module: Module, targets: Sequence[str], statistics: Statistics, reversing: bool) -> None:
+        self.module, self._reversing = module.copy(), reversing
+        self._given, self._estimates = module, Estimates(module, statistics)  # know nothing of what is added here
         self._graph, self._demands = dependencies(definitions := module.definitions), set[str]()
         ordered = [[definitions[name] for name in names] for names in strata(self._graph, targets)]
         self._above_recursion, self._products, self._learned = set[str](), set[str](), set(module.params)
@@ -76,22 +78,21 @@ class _Demand:
         members = {definition.name: definition for definition in stratum}
         first = stratum[0]
         outer = first.name in self._products
-        recursive = first.name in self._above_recursion
-        if not outer and not recursive:
+        on_recursion = first.name in self._above_recursion
+        if not outer and not on_recursion:
             return stratum
-        uses = [self._use(*reader, not recursive) for name in members for reader in readers[name]]
+        uses = [self._use(*reader, not on_recursion) for name in members for reader in readers[name]]
         bound = {name: set(self._restrictable(definition)) for name, definition in members.items()}
         for use in uses:
             bound[use.access.name] &= use.bound
-        reversal = None
-        if len(stratum) == 1 and is_recursive(stratum) and bound[first.name] and first.name not in self._learned:
-            reversal = walked(first, sorted(bound[first.name]), f"{first.name}.wanted", self.module.signatures)
+        wanted_as = {name: self.module.free_name(f"{name}.wanted") for name in members}
+        reversal = self._reversal(stratum, uses, sorted(bound[first.name]), wanted_as[first.name])
         inner = [] if reversal else self._within(members, bound)
-        if not all(bound.values()) or (not recursive and not self._pays(first, uses, bound[first.name])):
+        if not all(bound.values()) or (not on_recursion and not self._pays(first, uses, bound[first.name])):
             return stratum
 
         def demand(name: str, args: Sequence[Expr]) -> Atom:
-            return Atom(f"{name}.wanted", tuple(args[k] for k in sorted(bound[name])))
+            return Atom(wanted_as[name], tuple(args[k] for k in sorted(bound[name])))
 
         rules: dict[str, list[Clause]] = defaultdict(list)
         for use, owner in [*((use, None) for use in uses), *inner]:
@@ -116,6 +117,28 @@ class _Demand:
         stratum = reversal or [d.with_clauses(guarded(d.name, clause) for clause in d.clauses) for d in stratum]
         self.module.entries |= {definition.name: definition for definition in (*demands, *stratum)}
         return stratum
+
+    def _reversal(
+        self, stratum: list[Definition], uses: Sequence[_Use], bound: list[int], wanted: str
+    ) -> list[Definition] | None:
+        """It pairs each wanted key with what that reaches, so it pays only if they are fewer than the riding keys."""
+        first, drivers = stratum[0], [use for use in uses if any(accesses(*use.drivers))]
+        if (
+            not (self._reversing and bound and len(stratum) == 1 and is_recursive(stratum))
+            or first.name in self._learned
+        ):
+            return None
+        if drivers:
+            riding = (count for k, count in enumerate(self._estimates.size(first.name).distinct) if k not in bound)
+            if sum(map(self._wanted_rows, drivers)) > math.prod(riding):
+                return None
+        return walked(first, bound, wanted, self.module)
+
+    def _wanted_rows(self, use: _Use) -> float:
+        names = [access.name for access in accesses(*use.drivers)]
+        if self._demands.isdisjoint(names):
+            return self._estimates.body(use.drivers).project(variables(use.access)).rows
+        return min(map(self._rows, names))
 
     def _use(self, clause: Clause, access: Access, reader: Collection[str], of_product: bool) -> _Use:
         usable = self._usable(clause, access, reader)
@@ -165,6 +188,8 @@ class _Demand:
         ]
 
     def _is_plain(self, atom: Atom, read: str) -> bool:
+        if atom.name not in self._given.entries:
+            return False
         needs = {atom.name, *postorder(self._graph, [atom.name])}
         simple = all(not arg.children for arg in atom.args) and not isinstance(self.module.entries[atom.name], Array)
         return simple and needs.isdisjoint([read, *self._above_recursion, *self._products, *self._learned])
@@ -249,6 +274,8 @@ class _Demand:
         if name not in self._demands:
             return self._estimates.rows(name)
         rules = self.module.definitions[name].clauses
+        if self._demands.isdisjoint(read for rule in rules for read in rule.reads):
+            return sum(self._estimates.body(rule.body).project(variables(*rule.head)).rows for rule in rules)
         return sum(min((self._rows(a.name) for a in rule.atoms if a.name != name), default=1) for rule in rules)
 
     def _is_outer_product(self, definition: Definition) -> bool:

@@ -11,13 +11,16 @@ becomes `Dist[y] min= Dist[x] + Input[x, y]`, with `Input[x, y] min= 2 w :- road
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 
 from tldb.ir import types
 from tldb.ir.body import schedule
 from tldb.ir.expr import (
     ZERO,
+    Access,
     Atom,
     Call,
     Const,
@@ -33,6 +36,7 @@ from tldb.ir.expr import (
     joined,
     keys_of,
     operands,
+    transform,
     unique,
     variables,
     walk,
@@ -129,25 +133,14 @@ class _Inputs:
 
 
 def _rewritten(definition: Definition, stratum: Sequence[Definition], inputs: _Inputs) -> Definition:
-    members, work = {member.name for member in stratum}, inputs.work
-    clauses, in_sql = [], []
+    members, clauses, in_sql = {member.name for member in stratum}, [], []
     for clause in definition.clauses:
-        recursive = not members.isdisjoint(clause.reads)
-        held = work.matrices.intersection(clause.reads)
-        loadable = recursive or ((held or clause.contracts) and _has_few_rows(clause, work))
-        attempts = [members | held] if loadable and held else []
-        attempts += [members] if loadable and (recursive or clause.contracts) else []
-        for loaded in attempts:
-            known = dict(inputs.definitions)
-            try:
-                clauses.append(_Rewrite(definition, clause, loaded, inputs).clause())
-                break
-            except _Unfit:
-                inputs.definitions = known
-        else:
-            if recursive:
-                raise _Unfit
+        if own := _own_clause(definition, clause, members, inputs):
+            clauses.append(own)
+        elif members.isdisjoint(clause.reads):
             in_sql.append(clause)
+        else:
+            raise _Unfit
     if in_sql:
         keys = as_vars(definition.columns)
         atom = Atom(inputs.define(definition, definition.op, in_sql), keys)
@@ -155,6 +148,41 @@ def _rewritten(definition: Definition, stratum: Sequence[Definition], inputs: _I
             0, Clause(keys, None if definition.op is OR else Read(atom.name, keys), (atom,), definition.span)
         )
     return definition.with_clauses(clauses)
+
+
+def _own_clause(definition: Definition, clause: Clause, members: set[str], inputs: _Inputs) -> Clause | None:
+    """The clause for the engine, if it can and should take it. Relations that it holds stay there if they can."""
+    work, recursive = inputs.work, not members.isdisjoint(clause.reads)
+    held, multiplies = work.matrices.intersection(clause.reads), recursive or clause.contracts
+    if not recursive and not ((held or multiplies) and _has_few_rows(clause, work)):
+        return None
+    for loaded in [members | held] * bool(held) + [members] * multiplies:
+        attempt = _Inputs(work)
+        with suppress(_Unfit):
+            own = _Rewrite(definition, _unified(clause, work.signatures), loaded, attempt).clause()
+            inputs.definitions |= attempt.definitions
+            return own
+    return None
+
+
+def _unified(clause: Clause, signatures: Mapping[str, Signature]) -> Clause:
+    """With one variable for two that are tested to be equal, so that their atoms are joined on it."""
+    for test in (literal for literal in clause.body if is_call(literal, "=", "==")):
+        names, typing = keys_of(Atom("", test.children)), Typing(clause, signatures)
+        if (
+            len(names) == 2
+            and set(names) <= set(keys_of(*clause.atoms))
+            and len(set(map(typing.of, test.children))) == 1
+        ):
+
+            def unify(node: Expr, kept: str = names[0], gone: str = names[1]) -> Expr:
+                if isinstance(node, Access) and kept in keys_of(node):
+                    return replace(node, strict=node.strict - {gone} | {kept})
+                return Var(kept) if node == Var(gone) else node
+
+            rest = replace(clause, body=tuple(literal for literal in clause.body if literal is not test))
+            return _unified(rest.map(partial(transform, function=unify)), signatures)
+    return clause
 
 
 def _has_few_rows(clause: Clause, work: Workspace) -> bool:

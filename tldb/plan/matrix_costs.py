@@ -29,7 +29,8 @@ def may_suit_matrices(stratum: Sequence[Definition], work: Workspace) -> bool:
 
 def is_better_on_matrices(step: Step, stratum: Sequence[Definition], work: Workspace, device: costs.Device) -> bool:
     if step.method is Method.ONCE:
-        if not work.matrices.isdisjoint(step.reads):
+        others = [name for name in step.reads if name not in work.matrices]
+        if len(others) < len(step.reads) and work.stored_rows(others) <= _FEW_ROWS / 4:
             return True
         in_sql = costs.sql_seconds(stratum, work.estimates)
         return in_sql > _DOUBT * RATES.matrix_step and in_sql > _DOUBT * matrix_seconds(step, work)
@@ -38,6 +39,13 @@ def is_better_on_matrices(step: Step, stratum: Sequence[Definition], work: Works
     loaded, found = _loaded_rows(step, work), _found_rows(step, work)
     in_sql = (RATES.sql_match * loaded + RATES.sql_recursive_row * found) * RATES.threads / device.threads
     return matrix_seconds(step, work) < _DOUBT * in_sql
+
+
+def may_be_small(step: Step, work: Workspace) -> bool:
+    """Whether recursive rules start from a small part of large inputs."""
+    if step.method is Method.ONCE or step.definitions[0].op is not OR or work.stored_rows(step.reads) <= _FEW_ROWS:
+        return False
+    return sum(map(work.estimates.rows, step.outputs)) < _loaded_rows(step, work) / 100
 
 
 def matrix_seconds(step: Step, work: Workspace) -> float:

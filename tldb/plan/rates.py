@@ -23,6 +23,9 @@ class Rates:
     compiled_clause: float
     grounded_row: float
     transferred_row: float
+    matrix_cell: float  # one multiplication in a dense product
+    product_cell: float  # in a sparse product
+    sparse_cell: float  # and one cell of anything else
 
     matrix_step: float
     loaded_integer: float  # a key of an input, until it is numbered and indexed

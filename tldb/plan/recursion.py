@@ -33,6 +33,10 @@ MOST_IMPROVEMENTS = 1_000_000_000
 _INCREASING = ("min", "max", "relu", "exp", "float", "floor", "ceil", "sig", "tanh")
 
 
+class NoFixpoint(Error):
+    pass
+
+
 def method_for(stratum: Sequence[Definition], signatures: Mapping[str, Signature]) -> Method:
     names = {definition.name for definition in stratum}
     if not is_recursive(stratum):
@@ -120,4 +124,4 @@ def no_fixpoint(step: Step, settings: Settings) -> Error:
         what = f"its values still improve after {settings.growth_rounds:,} rounds or {MOST_IMPROVEMENTS:,} changes"
         hint = "look for a cycle that improves on itself, such as one of negative length"
     names = listing(dict.fromkeys(definition.owner for definition in step.definitions))
-    return Error(f"the recursion of {names} reaches no fixpoint: {what}", span, hint)
+    return NoFixpoint(f"the recursion of {names} reaches no fixpoint: {what}", span, hint)

@@ -23,22 +23,23 @@ from tldb.ir.expr import (
     Window,
     accesses,
     as_vars,
+    call,
     joined,
     keys_of,
     operands,
     variables,
     walk,
 )
-from tldb.ir.module import Clause, Definition, Signature, distinct_names
+from tldb.ir.module import Clause, Definition, Module, Signature, distinct_names
 from tldb.ir.semiring import OR
+from tldb.ir.types import HUGE_INTEGER, INTEGER, Type, integer_bits
 from tldb.ir.typing import Typing
 
 
-def walked(
-    definition: Definition, bound: Sequence[int], wanted: str, signatures: Mapping[str, Signature]
-) -> list[Definition] | None:
+def walked(definition: Definition, bound: Sequence[int], wanted: str, module: Module) -> list[Definition] | None:
     """`Via` and the new definition, if its `bound` columns move and all the others ride along."""
-    name, value = definition.name, signatures[definition.name].value
+    name, signatures = definition.name, module.signatures
+    value = signatures[name].value
     steps = [clause for clause in definition.clauses if name in clause.reads]
     if not definition.op.idempotent or len(bound) == definition.arity or (value and not value.numeric):
         return None
@@ -49,7 +50,7 @@ def walked(
     if all(_own_atom(clause, name).args == clause.head for clause in steps):
         return None
     taken = [variable for clause in definition.clauses for variable in clause.variables]
-    via, origin = f"{name}.via", as_vars(distinct_names(["start"] * len(bound), taken))
+    via, origin = module.free_name(f"{name}.via"), as_vars(distinct_names(["start"] * len(bound), taken))
 
     def continued(clause: Clause, head: Sequence[Expr], dropped: Atom | None = None) -> Clause:
         reached = Atom(via, (*origin, *(clause.head[k] for k in bound)))
@@ -59,7 +60,10 @@ def walked(
             total = joined("+", [Read(via, reached.args), *terms], ZERO)
         return Clause(tuple(head), total, (reached, *(part for part in clause.body if part != dropped)), clause.span)
 
-    start = Clause((*origin, *origin), None if definition.op is OR else ZERO, (Atom(wanted, origin),), definition.span)
+    fits = [test for key, k in zip(origin, bound) for test in _fitting(key, signatures[name].keys[k])]
+    start = Clause(
+        (*origin, *origin), None if definition.op is OR else ZERO, (Atom(wanted, origin), *fits), definition.span
+    )
     moves = [continued(c, (*origin, *((own := _own_atom(c, name)).args[k] for k in bound)), own) for c in steps]
     ends = [
         continued(clause, [origin[bound.index(k)] if k in bound else arg for k, arg in enumerate(clause.head)])
@@ -67,6 +71,16 @@ def walked(
         if clause not in steps
     ]
     return [replace(definition, name=via, clauses=(start, *moves)), definition.with_clauses(ends)] if ends else None
+
+
+def _fitting(key: Expr, type_: Type) -> list[Expr]:
+    """A wanted key is copied to the head, so one that its column could not hold must be left out first."""
+    if type_.kind != "integer" or type_ in (INTEGER, HUGE_INTEGER) or type_.sql == "UHUGEINT":
+        return []
+    signed, bits = integer_bits(type_)
+    least = -(2 ** (bits - 1)) if signed else 0
+    within = call("and", call(">=", key, Const(least)), call("<", key, Const(least + 2**bits)))
+    return [call("or", call("is null", key), within)]
 
 
 def _own_atom(clause: Clause, name: str) -> Atom:
@@ -80,18 +94,18 @@ def _only_carries(clause: Clause, name: str, bound: Sequence[int], signatures: M
     (atom,), terms = own, operands(clause.value, "+") if clause.value else ()
     reads = [term for term in terms if isinstance(term, Read) and term.atom == atom]
     rest = [*(part for part in clause.body if part != atom), *(term for term in terms if term not in reads)]
-    if len(reads) != len(terms[:1]) or any(access.name == name for access in accesses(*rest)):
+    if (terms and len(reads) != 1) or any(access.name == name for access in accesses(*rest)):
         return False
-    moving = [args[k] for args in (clause.head, atom.args) for k in bound]
+    before, after = ([args[k] for k in bound] for args in (clause.head, atom.args))
     riding = [arg for k, arg in enumerate(clause.head) if k not in bound]
     if riding != [arg for k, arg in enumerate(atom.args) if k not in bound]:
         return False
     if len(keys_of(Atom(name, tuple(riding)))) < len(riding) or set(variables(*riding)) & set(
-        variables(*rest, *moving)
+        variables(*rest, *before, *after)
     ):
         return False
     joins = set(keys_of(*(other for other in clause.atoms if other != atom)))
-    known = joins | (set(variables(*moving[: len(bound)])) - atom.strict)
+    known = joins | (set(variables(*before)) - atom.strict)
     typing, keys = Typing(clause, signatures), signatures[name].keys
     return all(
         (isinstance(arg, Const) or (isinstance(arg, Var) and arg.name in known)) and typing.of(arg).kind == keys[k].kind

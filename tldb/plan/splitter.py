@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,7 +20,7 @@ from tldb.plan.estimates import Size, Statistics
 from tldb.plan.in_jax import suits_tensors, tensor_steps
 from tldb.plan.in_matrices import matrix_step
 from tldb.plan.in_sql import sql_step, sql_step_seconds
-from tldb.plan.matrix_costs import is_better_on_matrices, matrix_seconds, may_suit_matrices
+from tldb.plan.matrix_costs import is_better_on_matrices, matrix_seconds, may_be_small, may_suit_matrices
 from tldb.plan.recursion import method_for
 from tldb.plan.siblings import find_siblings
 from tldb.plan.steps import Method, Step
@@ -31,12 +32,15 @@ class Goal:
     targets: Sequence[str]
     engine: str = "auto"
     learning: bool = False  # whatever depends on a parameter must be differentiable
+    reordering: bool = True  # a recursion may be made linear, or be walked from the other end
 
 
 def split(module: Module, goal: Goal, statistics: Statistics, device: Device) -> Plan:
-    if goal.engine != "jax" and not (goal.learning and module.params):  # a dense array is closed sooner by squaring it
+    if (
+        goal.reordering and goal.engine != "jax" and not (goal.learning and module.params)
+    ):  # a dense array is closed sooner by squaring it
         module = linearised(module)
-    module = restricted(module, goal.targets, statistics)
+    module = restricted(module, goal.targets, statistics, goal.reordering)
     plan = Plan(module, goal, statistics, device)
     if not goal.learning and 0 < plan.saving <= device.start_up:
         return Plan(module, goal, statistics, replace(device, start_up=math.inf))
@@ -82,6 +86,10 @@ class Plan:
         if step.engine == "jax":
             return step.seconds
         return (sql_step_seconds if step.engine == "sql" else matrix_seconds)(step, self.work)
+
+    @property
+    def is_reordered(self) -> bool:
+        return any(re.search(r"\.(step|via)(_\d+)?$", name) for name in self.work.module.definitions)
 
     def is_joined(self, name: str) -> bool:
         """Whether SQL does more with a relation than go through its rows once."""
@@ -142,7 +150,10 @@ class Plan:
         ):
             return None
         step = matrix_step(stratum, work)
-        return step if step and (forced or is_better_on_matrices(step, stratum, work, self.device)) else None
+        if step is None or forced:
+            return step
+        better = is_better_on_matrices(step, stratum, work, self.device)
+        return replace(step, may_be_small=may_be_small(step, work)) if better else None
 
     def _cheapest_step(self, stratum: list[Definition]) -> Step:
         in_sql, forced = sql_step(stratum, self.work), self.goal.engine == "jax"

@@ -30,6 +30,7 @@ class Step:
     layouts: Mapping[str, Layout] = field(default_factory=dict)  # of what JAX holds; it reads the rest through SQL
     learned: bool = False  # depends on a parameter that is being trained
     invents: bool = False  # a recursion that computes new keys, and so may have no end
+    may_be_small: bool = False  # a matrix step whose inputs may take far longer to load than SQL to answer
     sibling: Sibling | None = None  # if SQL can compute it together with others
     seconds: float = 0  # expected of a JAX step, as is
     bytes: float = 0  # the memory of its arrays

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tldb.ir.module import Signature
-from tldb.ir.types import FLOAT, Type
+from tldb.ir.types import FLOAT, Type, integer_bits
 from tldb.matrix.algebra import Values
 from tldb.matrix.packed import Matrix, Packed, packed
 from tldb.matrix.resources import Unfit, slices
@@ -17,7 +17,6 @@ from tldb.run.arrays import from_numpy
 from tldb.run.numbering import Numbering, as_numpy
 
 _BATCH_ROWS = 2**18
-_INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64}
 _EXACT_INTEGERS = 2**50
 
 
@@ -113,4 +112,5 @@ def _typed(keys: pa.Array, type_: Type) -> pa.Array:
 
 
 def _integer_type(type_: Type) -> np.dtype:
-    return np.dtype(f"{'u' * type_.sql.startswith('U')}int{_INTEGER_BITS[type_.sql.removeprefix('U')]}")
+    signed, bits = integer_bits(type_)
+    return np.dtype(f"int{bits}" if signed else f"uint{bits}")

@@ -12,6 +12,7 @@ from tldb.analysis.resolve import Param, Resolved
 from tldb.data.session import Session
 from tldb.errors import Error
 from tldb.ir.module import Array, Definition
+from tldb.plan.recursion import NoFixpoint
 from tldb.plan.splitter import Goal, Plan, split
 from tldb.run.limits import device_of
 from tldb.run.runner import Run
@@ -29,11 +30,13 @@ class Job:
     def compile(self, answer: Definition, dropout: bool = False) -> Compiled:
         return compile_query(self.program, answer, self.session, lambda param: self.parameter(self, param), dropout)
 
-    def plan(self, compiled: Compiled, targets: Sequence[str] = (), learning: bool = False) -> Plan:
+    def plan(
+        self, compiled: Compiled, targets: Sequence[str] = (), learning: bool = False, reordering: bool = True
+    ) -> Plan:
         on_spark = self.session.dialect is not DUCKDB
         if on_spark and self.settings.engine not in ("auto", "sql"):
             raise Error(f"the engine `{self.settings.engine}` would bring Spark's tables to this machine")
-        goal = Goal(targets or [compiled.target], "sql" if on_spark else self.settings.engine, learning)
+        goal = Goal(targets or [compiled.target], "sql" if on_spark else self.settings.engine, learning, reordering)
         device = device_of(self.session, self.settings)
         return split(compiled.module, goal, self.session.reading(compiled.module), device)
 
@@ -41,7 +44,14 @@ class Job:
         self, compiled: Compiled, targets: Sequence[str] = (), learning: bool = False, earlier: Run | None = None
     ) -> Run:
         session = self.session.reading(compiled.module, fetch=True)
-        return Run(self.plan(compiled, targets, learning), session, self.settings, earlier=earlier)
+        plan = self.plan(compiled, targets, learning)
+        try:
+            return Run(plan, session, self.settings, earlier=earlier)
+        except NoFixpoint:
+            if not plan.is_reordered:
+                raise
+        # As written, it may take fewer rounds, or never enter a cycle that improves on itself.
+        return Run(self.plan(compiled, targets, learning, reordering=False), session, self.settings, earlier=earlier)
 
     def rows(self, answer: Definition) -> pa.Table:
         compiled = self.compile(answer)

@@ -6,24 +6,20 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
 
-from tldb.data.duck import DatabaseError
 from tldb.data.session import Session
 from tldb.errors import Error
 from tldb.plan.costs import Device
 from tldb.plan.rates import RATES
 from tldb.settings import Settings
-from tldb.sql import trees
 
 _PYTHON_BYTES = 150e6  # the interpreter and its libraries
 # Shares of the rest. DuckDB overshoots its limit a little, and the rows that go in and out need room too.
 _DUCKDB_ALONE, _DUCKDB_BESIDE_ARRAYS, _ARRAY_SHARE = 0.68, 0.35, 0.55
 _INTERRUPTING_SECONDS = 0.01
-# DuckDB's limits hold for a whole database, so calls that set them take turns.
-_SETTING = threading.RLock()
 
 
 @contextmanager
@@ -32,9 +28,7 @@ def limited(session: Session, settings: Settings) -> Iterator[None]:
     with ExitStack() as stack:
         for name, value in wanted.items():
             if value:
-                stack.enter_context(_SETTING)
-                stack.callback(_restore, session, name, _setting(session, name))
-                _set(session, name, value)
+                stack.enter_context(session.changed(name, value))
         if settings.timeout is not None:
             stack.enter_context(_interrupted_when_overdue(session, settings))
         yield
@@ -60,10 +54,10 @@ def _interrupted_when_overdue(session: Session, settings: Settings) -> Iterator[
         watcher.join()
 
 
-def make_room_for_arrays(session: Session, settings: Settings) -> None:
+def share_memory(session: Session, settings: Settings, with_arrays: bool) -> None:
     """For the rest of the call."""
-    if limit := _duckdb_limit(settings, _DUCKDB_BESIDE_ARRAYS):
-        _set(session, "memory_limit", limit)
+    if limit := _duckdb_limit(settings, _DUCKDB_BESIDE_ARRAYS if with_arrays else _DUCKDB_ALONE):
+        session.set("memory_limit", limit)
 
 
 def _duckdb_limit(settings: Settings, share: float) -> str | None:
@@ -72,7 +66,7 @@ def _duckdb_limit(settings: Settings, share: float) -> str | None:
 
 def device_of(session: Session, settings: Settings) -> Device:
     """What arrays may use. DuckDB has its own data to keep meanwhile."""
-    given, threads = settings.memory_bytes, int(_setting(session, "threads"))
+    given, threads = settings.memory_bytes, int(session.setting("threads"))
     memory = _ARRAY_SHARE * (given - _PYTHON_BYTES) if given else session.memory / 2
     if (jax := sys.modules.get("jax")) is None:
         return Device(memory, RATES.jax_start_up, threads, accelerated=_has_gpu_plugin())
@@ -84,19 +78,3 @@ def device_of(session: Session, settings: Settings) -> Device:
 def _has_gpu_plugin() -> bool:
     """As far as can be told without importing JAX."""
     return find_spec("jax_plugins") is not None and os.path.exists("/dev/nvidiactl")
-
-
-def _setting(session: Session, name: str) -> str | int:
-    return session.fetch(f"SELECT current_setting('{name}')")[0][0]
-
-
-def _set(session: Session, name: str, value: str | int) -> None:
-    session.fetch(f"SET {name} = {trees.render(trees.literal(value))}", f"cannot set {name}")
-
-
-def _restore(session: Session, name: str, value: str | int) -> None:
-    """DuckDB reports its memory limit rounded, so a default is better reset than set."""
-    with suppress(DatabaseError):  # a failed transaction of the user's refuses every statement
-        session.fetch(f"RESET {name}")
-        if _setting(session, name) != value:
-            _set(session, name, value)

@@ -8,12 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from tldb.data.duck import DatabaseError
+from tldb.errors import Error
 from tldb.ir.expr import Atom, Expr, Var, accesses, as_vars, call, is_call, keys_of, variables
 from tldb.ir.functions import COMPARISONS
 from tldb.ir.graph import postorder
 from tldb.ir.module import Clause, Definition, Table, dependencies
 from tldb.ir.semiring import MAX, OR
-from tldb.ir.types import FLOAT, Type
+from tldb.ir.types import FLOAT, TEXT, Type
 from tldb.matrix.algebra import Algebra, Bits, Least
 from tldb.matrix.filters import among
 from tldb.matrix.fixpoint import Diverged, Fixpoint
@@ -81,13 +83,20 @@ class _MatrixStep:
 
     def _inputs(self, step: Step, algebra: Algebra, sign: int) -> tuple[dict[Column, Numbering], dict[str, Matrix]]:
         classes = key_classes(step, self._signatures)
+        if TEXT in classes.values() and self._sql.session.may_collate():
+            raise Unfit("its text may have a collation")
         types = {column: type_ for group, type_ in classes.items() for column in group}
         parts = [part for d in step.definitions for clause in d.clauses for part in clause.body]
         ordered = any(is_call(part, "<", "<=", ">", ">=") for part in parts)
         names = {access.name for access in accesses(*parts)} - set(step.outputs)
         held = {name: self._found[name] for name in names if name in self._found}
         definitions = {name: self._whole(name) for name in names - held.keys()} | {d.name: d for d in step.seeds}
-        tables = {name: self._fetch(definition, types) for name, definition in definitions.items()}
+        try:
+            tables = {name: self._fetch(definition, types) for name, definition in definitions.items()}
+        except Error as error:
+            if not (isinstance(error.__cause__, DatabaseError) and error.__cause__.in_the_data):
+                raise
+            raise Unfit("an input fails on some row, which the rules may never reach") from None
         numberings, numbers = dict[Column, Numbering](), dict[Column, np.ndarray]()
         for group, type_ in classes.items():
             given = {

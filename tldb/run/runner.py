@@ -15,7 +15,7 @@ from tldb.ir.module import Array
 from tldb.plan.splitter import Plan
 from tldb.plan.steps import Measured, Step
 from tldb.run.arrays import Keyed
-from tldb.run.limits import make_room_for_arrays
+from tldb.run.limits import share_memory
 from tldb.settings import Settings
 from tldb.sql import trees
 from tldb.sql.dialects.base import DUCKDB
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 
 _MOST_SORTED_ROWS = 1_000_000
+_FEW_FOUND_ROWS = 3000
 
 
 class Run:
@@ -104,7 +105,7 @@ class Run:
 
     def _take(self, step: Step) -> str | None:
         if step.engine != "sql":
-            make_room_for_arrays(self.sql.session, self._settings)
+            share_memory(self.sql.session, self._settings, with_arrays=True)
         if step.engine == "matrix":
             return self._take_on_matrices(step)
         for name in step.reads:
@@ -133,6 +134,8 @@ class Run:
         from tldb.matrix.resources import Unfit
         from tldb.run.matrices import MatrixEngine
 
+        if step.may_be_small and self._ends_soon_in_sql(step):
+            return "it has few rows"
         for name in step.reads:
             if name not in self.found or any(name in definition.reads for definition in step.seeds):
                 self.to_sql(name)
@@ -145,7 +148,16 @@ class Run:
         self._take_in_sql(step)  # out here, the matrices have been freed
         return reason
 
+    def _ends_soon_in_sql(self, step: Step) -> bool:
+        *helpers, rules = self.plan.in_sql(step)
+        for helper in helpers:
+            self._take(helper)
+        for name in rules.reads:
+            self.to_sql(name)
+        return self.sql.add_if_small(rules, _FEW_FOUND_ROWS)
+
     def _take_in_sql(self, step: Step) -> None:
+        share_memory(self.sql.session, self._settings, with_arrays=bool(self.found or self.held))
         for replacement in self.plan.in_sql(step):
             self._take(replacement)
 

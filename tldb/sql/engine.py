@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -15,12 +16,15 @@ from tldb.plan.estimates import Size
 from tldb.plan.steps import Method, Step
 from tldb.settings import Settings
 from tldb.sql import trees
-from tldb.sql.script import Script
+from tldb.sql.dialects.base import DUCKDB, blaming
+from tldb.sql.script import Pending, Script
+from tldb.sql.standard_loops import StandardLoop
 from tldb.sql.trees import Relation, Sql
 
 T = TypeVar("T")
 
 _MOST_CARRIED = 128  # tables in one statement; DuckDB computes them in parallel, but plans more of them slowly
+_MOST_PARTS = 256
 
 
 class SqlEngine(Script):
@@ -42,6 +46,18 @@ class SqlEngine(Script):
                 self.place(table.name, Relation(self.session.locate(table.name), table.columns))
         super().add(step)
 
+    def add_if_small(self, step: Step, most: int) -> bool:
+        """Run recursive rules until they have found so many rows, and keep them only if they have ended before."""
+        self.add(step)
+        (table,) = set(self.tables(step.outputs))
+        rows = trees.all_of([table]).limit(most, copy=False)
+        stored = self._run(self.session.store, rows, [table], step.definitions[-1])
+        small = self.session.fetch(trees.template("SELECT COUNT(*) FROM t", t=trees.table(*stored)))[0][0] < most
+        self.move(table, stored)
+        for name in () if small else step.outputs:
+            del self._relations[name]
+        return small
+
     def add_arrow(self, name: str, rows: pa.Table) -> None:
         """Rows from outside, converted to the types that the name's signature states."""
         columns = [f"c{k}" for k in range(rows.num_columns)]
@@ -54,7 +70,7 @@ class SqlEngine(Script):
         """Rows of the right types, from a source that can be scanned again. DuckDB must know their number to join."""
         path, columns = self.session.register(rows), tuple(rows.schema.names)
         if joined:
-            path = self.session.store(trees.select([trees.template("*")], trees.table(*path)))
+            path = self.session.store(trees.all_of(path))
         self.place(name, Relation(path, columns[: len(self.module.signatures[name].columns)]))
 
     def store(self, names: Sequence[str]) -> None:
@@ -87,27 +103,81 @@ class SqlEngine(Script):
         return Size(rows, tuple(distinct))
 
     def _run(
-        self, action: Callable[[Sql], T], query: Sql, tables: Sequence[str], blamed: Definition | None = None
+        self, action: Callable[[Sql], T], query: Sql | str, tables: Sequence[str], blamed: Definition | None = None
     ) -> T:
-        """Do something with a query. If the data makes that fail, the error names the statement at fault."""
+        """Do something with a query, or a pending table's. If the data makes that fail, name the statement at fault."""
+        own = [query] if isinstance(query, str) else []
         try:
-            return action(self.statement(query, tables))
+            return action(
+                self.statement(self.pending[query].built() if isinstance(query, str) else query.copy(), tables)
+            )
         except DatabaseError as error:
             for failure in (failure for failure in self.failures if failure.message in error.message):
                 raise failure from None
-            steps = [step for table in self.carried(tables) if (step := self.pending[table].step)]
-            if error.out_of_memory and (blamed or steps):
-                loops = [step for step in steps if step.method is not Method.ONCE]
-                raise error.blaming(blamed or (loops or steps)[-1].definitions[-1]) from error
-            if not error.in_the_data:
+            if not error.in_the_data and not error.out_of_memory:
                 raise
             failed = error
         with suppress(DatabaseError):  # the first error may have ended a transaction of the user's
-            for table in self.carried(tables):
-                self._store(table)
-        raise failed.blaming(blamed) if blamed else failed
+            if not failed.out_of_memory:
+                for table in self.carried(tables):
+                    self._store(table)
+            elif self._spilled([*self.carried(tables), *own]):
+                return self._run(action, query, tables, blamed)
+            elif self.session.setting("threads") > 1:
+                with self.session.changed("threads", 1):  # each thread needs memory that cannot be spilled
+                    return self._run(action, query, tables, blamed)
+            elif steps := [step for table in self.carried(tables) if (step := self.pending[table].step)]:
+                blamed = blamed or steps[-1].definitions[-1]
+        if blamed:
+            raise failed.blaming(blamed) from failed
+        raise failed
 
     def _store(self, table: str) -> None:
         pending = self.pending[table]
         blamed = pending.step.definitions[-1] if pending.step else None
-        self.move(table, self._run(self.session.store, pending.built(), pending.tables, blamed))
+        self.move(table, self._run(self.session.store, table, pending.tables, blamed))
+
+    def _spilled(self, tables: Sequence[str]) -> bool:
+        """DuckDB keeps all of a recursive table in memory, so run any such in rounds that can spill."""
+        steps = {table: self.pending[table].step for table in tables}
+        loops = {table: step for table, step in steps.items() if step and step.method is not Method.ONCE}
+        for table, step in loops.items():
+            _, state = self._in_stored_rounds(step)
+            self.pending[table] = Pending(trees.all_of(state).copy, ())
+        return bool(loops)
+
+    def _in_stored_rounds(self, step: Step) -> tuple[StandardLoop, tuple[str, ...]]:
+        """The table of the last round. Each is stored, so that no plan is longer than a round, and then dropped."""
+        self.store(step.reads)
+        loop = StandardLoop(step, self._table_name(f"{step.outputs[0]}.loop"), self.scope, self._settings)
+        self.failures.append(loop.failure)
+        blamed, parts = step.definitions[-1], 1
+
+        def stored(query: Sql) -> tuple[str, ...]:
+            return self._run(self.session.store, query, [], blamed)
+
+        def following(state: tuple[str, ...]) -> tuple[str, ...]:
+            """DuckDB needs some memory for each key of a grouping even as it spills, so they may be taken in parts."""
+            nonlocal parts
+            while step.method is Method.SEMI_NAIVE and self.dialect is DUCKDB and parts <= _MOST_PARTS:
+                paths: list[tuple[str, ...]] = []
+                try:
+                    paths += (self.session.store(loop.next_state(state, (k, parts))) for k in range(parts))
+                    return stored(trees.union([trees.all_of(path) for path in paths])) if parts > 1 else paths.pop()
+                except DatabaseError as error:
+                    if not error.out_of_memory:
+                        break
+                    parts *= 2
+                finally:
+                    for path in paths:
+                        self.session.drop(path)
+            return stored(loop.next_state(state))
+
+        with blaming(blamed):
+            state = stored(loop.first_state())
+            for rounds in count():
+                if loop.has_ended(self.session.fetch, state, rounds):
+                    break
+                state, last = following(state), state
+                self.session.drop(last)
+        return loop, state

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import count
 
 from sqlglot import exp
 
 from tldb.data.spark import DataFrame, SparkSession
 from tldb.ir.module import Definition
 from tldb.ir.types import FLOAT
-from tldb.plan import recursion
 from tldb.plan.steps import Method, Step
 from tldb.sql import trees
 from tldb.sql.dense import DenseProduct, dense_product
@@ -18,7 +16,6 @@ from tldb.sql.dialects.base import blaming
 from tldb.sql.engine import SqlEngine
 from tldb.sql.matches import Matches
 from tldb.sql.select import VALUE, column_names
-from tldb.sql.standard_loops import FRESH, StandardLoop
 from tldb.sql.trees import Relation, Sql, column, named, template
 
 
@@ -27,7 +24,9 @@ class SparkEngine(SqlEngine):
 
     def add(self, step: Step) -> None:
         if step.method is not Method.ONCE:
-            self._add_recursion(step)
+            loop, state = self._in_stored_rounds(step)
+            for output in step.outputs:
+                self.place(output, loop.relation(output).at(*state))
         elif product := dense_product(step.definitions[0], self.module):
             self._add_product(step.definitions[0], product)
         else:
@@ -38,36 +37,6 @@ class SparkEngine(SqlEngine):
         query = self.answer(name, columns)
         query.set("expressions", query.expressions if columns else [named(template("COUNT(*) > 0"), VALUE)])
         return self._run(self.session.detached, query, self.tables([name]))
-
-    def _add_recursion(self, step: Step) -> None:
-        """Each round is stored, so that no plan is longer than one round, and the round before it is dropped."""
-        self.store(step.reads)
-        loop = StandardLoop(step, self._table_name(f"{step.outputs[0]}.loop"), self.scope, self._settings)
-        self.failures.append(loop.failure)
-        blamed = step.definitions[-1]
-
-        def stored(state: Sql) -> tuple[str, ...]:
-            return self._run(self.session.store, state, [], blamed)
-
-        with blaming(blamed):
-            state = stored(loop.first_state())
-            for rounds in count():
-                if self._has_ended(step, loop, state, rounds):
-                    break
-                state, last = stored(loop.next_state(state)), state
-                self.session.drop(last)
-        for output in step.outputs:
-            self.place(output, loop.relation(output).at(*state))
-
-    def _has_ended(self, step: Step, loop: StandardLoop, state: tuple[str, ...], rounds: int) -> bool:
-        if step.method is Method.ITERATED:  # its rounds fail by themselves at their limits
-            return bool(self.session.fetch(template("SELECT settled FROM t LIMIT 1", t=trees.table(*state)))[0][0])
-        sizes = template(f"SELECT COUNT(CASE WHEN {FRESH} THEN 1 END), COUNT(*) FROM t", t=trees.table(*state))
-        ((fresh, rows),) = self.session.fetch(sizes)
-        too_many = step.invents and rows > recursion.MOST_INVENTED_ROWS
-        if fresh and loop.may_not_end and (too_many or rounds > self._settings.growth_rounds):
-            raise loop.failure
-        return not fresh
 
     def _add_product(self, definition: Definition, product: DenseProduct) -> None:
         with blaming(definition):

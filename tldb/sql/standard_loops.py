@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from sqlglot import exp
 
@@ -54,17 +56,32 @@ class StandardLoop(Loop):
             return self._first_iteration()
         return self._merged(None, self._seeds())
 
-    def next_state(self, last: tuple[str, ...]) -> Sql:
+    def next_state(self, last: tuple[str, ...], part: tuple[int, int] = (0, 1)) -> Sql:
+        """Of a semi-naive round in DuckDB, `part` takes one of so many shares of the keys."""
         if self._step.method is Method.ITERATED:
             return self._next_iteration(last)
         relations = {output: self.relation(output).at(*last) for output in self._step.outputs}
         for output, whole in list(relations.items()):
             fresh = trees.conjunction([column(FRESH), *([] if whole.only is None else [whole.only.copy()])])
             relations[delta_name(output)] = replace(whole, only=fresh)
-        return self._merged(last, self._found(relations))
+        merged = self._merged(last, self._found(relations))
+        keys = ", ".join(slot for slot in self._slots if not slot.startswith("value"))
+        return merged.where(template(f"HASH({keys}) % {part[1]} = {part[0]}"), copy=False) if part[1] > 1 else merged
+
+    def has_ended(self, fetch: Callable[[Sql], Any], state: tuple[str, ...], rounds: int) -> bool:
+        """Of a stored state. Raises the failure if the rounds have passed their limits."""
+        if self._step.method is Method.ITERATED:  # its rounds fail by themselves
+            return bool(fetch(template("SELECT settled FROM t LIMIT 1", t=table(*state)))[0][0])
+        ((fresh, rows),) = fetch(
+            template(f"SELECT COUNT(CASE WHEN {FRESH} THEN 1 END), COUNT(*) FROM t", t=table(*state))
+        )
+        too_many = self._step.invents and rows > recursion.MOST_INVENTED_ROWS
+        if fresh and self._may_not_end and (too_many or rounds > self._settings.growth_rounds):
+            raise self.failure
+        return not fresh
 
     @property
-    def may_not_end(self) -> bool:
+    def _may_not_end(self) -> bool:
         """Of a semi-naive recursion."""
         return self._step.invents or self._members[0].op is not OR
 
@@ -72,7 +89,7 @@ class StandardLoop(Loop):
     def _last(self) -> str:
         return f"{self._name}.last"
 
-    def _merged(self, last: tuple[str, ...] | None, found: Sql) -> Sql:
+    def _merged(self, last: tuple[str, ...] | None, found: Sql) -> exp.Select:
         """Each key once, with its best value, and whether the round has found or improved it."""
         parts = [select([*map(column, self._slots), named(literal(False), "known")], subquery(found, "found"))]
         if last:
@@ -101,7 +118,7 @@ class StandardLoop(Loop):
 
     def _next_number(self) -> Sql:
         number = "MAX(rounds) + 1"
-        if self.may_not_end:
+        if self._may_not_end:
             number = f"CASE WHEN MAX(rounds) > {self._settings.growth_rounds:d} THEN failure ELSE {number} END"
         failure = self._scope.dialect.failure(self.failure.message, INTEGER)
         return template(f"(SELECT {number} FROM t)", t=table(self._last), failure=failure)

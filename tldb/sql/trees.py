@@ -114,6 +114,10 @@ def select(columns: Sequence[Sql], source: Sql | None = None, where: Sequence[Sq
     )
 
 
+def all_of(path: Sequence[str]) -> exp.Select:
+    return select([exp.Star()], table(*path))
+
+
 def ordered(query: exp.Select, columns: int) -> exp.Select:
     """The query, sorted by its first columns."""
     order = [exp.Ordered(this=literal(k + 1), nulls_first=False) for k in range(columns)]

@@ -10,8 +10,10 @@ from itertools import dropwhile, takewhile
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from tldb.errors import Error, Span, Text
-from tldb.ir.expr import Const, Duration, Expr, Scalar
+from tldb.ir.expr import Const, Duration, Expr, Scalar, walk
 from tldb.ir.printer import show_value
 from tldb.syntax.cursor import Cursor
 from tldb.syntax.lexer import tokens
@@ -29,9 +31,12 @@ def with_constants(text: Text, given: Mapping[str, tuple[Span, Expr, Any]]) -> s
 
 def _scalar(name: str, value: Any, old: Expr) -> Scalar:
     """Text for a constant that is not text is read as the value that it spells, as a command line must give it."""
-    if isinstance(value, str) and not (isinstance(old, Const) and old.kind is str):
-        value = _spelled(name, value, old.kind if isinstance(old, Const) else float)
-    value = value.item() if hasattr(value, "item") and getattr(value, "ndim", 1) == 0 else value
+    first = next((node for node in walk(old) if isinstance(node, Const)), None)
+    if isinstance(value, str) and first and first.kind is not str:
+        value = _spelled(name, value, first.kind)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value if np.datetime_data(value.dtype)[0] == "D" else value.astype(f"{value.dtype.char}8[us]")
+    value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, datetime.datetime) and value.tzinfo:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     if isinstance(value, datetime.timedelta) and value.days >= 0 and not value.microseconds:
@@ -43,16 +48,20 @@ def _scalar(name: str, value: Any, old: Expr) -> Scalar:
     raise Error(f"`{name}` takes text, a finite number, a truth value, a date or a duration, not {value!r:.60}")
 
 
+def _family(kind: type) -> type:
+    return {int: float, datetime.datetime: datetime.date}.get(kind, kind)
+
+
 def _spelled(name: str, word: str, kind: type) -> Scalar:
     word = word.strip()
     source = (
         f"{'timestamp' if ':' in word else 'date'}({show_value(word)})" if issubclass(kind, datetime.date) else word
     )
-    with suppress(Error):
+    with suppress(Error, IndexError):  # the second if it has no tokens
         text = Text("<value>", source)
         cursor = Cursor(text, list(tokens(text)))
         negated, literal = cursor.accept("-"), cursor.literal()
-        if literal and literal.kind is not str and cursor.peek().start == len(source):
+        if literal and _family(literal.kind) == _family(kind) and cursor.peek().start == len(source):
             if not negated:
                 return literal.value
             if isinstance(literal.value, int | float):
