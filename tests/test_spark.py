@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import socket
+import time
 from functools import partial
 
 import numpy as np
@@ -222,10 +223,12 @@ def test_the_command_runs_through_spark_connect(spark, tmp_path, capsys):
 
 
 def test_a_time_limit_cancels_the_job(spark, target):
+    started = time.monotonic()
     with pytest.raises(tldb.Error, match="time limit of 1 s"):
-        tldb.Program("S = sin(x) :- x in 0..1000000000000").query("S", spark, timeout=1)
+        tldb.Program("S = sin(x) :- x in 0..2000000000").query("S", spark, timeout=1)
     assert tldb.Program("S = x :- x in 0..4").query("S", spark).item() == 6
-    assert not spark.getTags()
+    assert time.monotonic() - started < 30
+    assert not spark.sparkContext.getJobTags()
 
 
 def test_what_would_bring_tables_to_the_driver_is_refused(spark):

@@ -59,7 +59,8 @@ class SparkSession(Session):
             partitions = spark.conf.get("spark.sql.shuffle.partitions")
             self._partitions = int(partitions) if partitions.isdigit() else _USUAL_PARTITIONS
             listed = spark.sql("SHOW TABLES").collect()
-            spark.addTag(self._tag)  # to the jobs of this thread
+            add_tag, self._remove_tag, self._cancel_tag = _tagging(spark)
+            add_tag(self._tag)
         for name in {row.tableName for row in listed if not _OWN_VIEW.fullmatch(row.tableName)}:
             self.offer(name, partial(Opened, (name,), Counts()), "in Spark")
 
@@ -150,13 +151,13 @@ class SparkSession(Session):
         super().close()
         self._cancel_jobs()  # Ctrl-C leaves them running
         with suppress(Exception):
-            self.spark.removeTag(self._tag)
+            self._remove_tag(self._tag)
         for name in list(self._views):
             self.drop((name,))
 
     def _cancel_jobs(self) -> None:
         with suppress(Exception):
-            self.spark.interruptTag(self._tag)
+            self._cancel_tag(self._tag)
 
     @contextmanager
     def _running(self, statement: Sql, doing: str = "") -> Iterator[DataFrame]:
@@ -222,6 +223,14 @@ def explained(doing: str = "") -> Iterator[None]:
         if found and re.search("OVERFLOW|OUT_OF_RANGE", found[1]):
             message = f"Overflow: {message}"
         raise SparkError(f"{doing}: {message}" if doing else message) from error
+
+
+def _tagging(spark: Any) -> tuple[Callable[[str], object], ...]:
+    """How to tag this thread's jobs, stop doing so, and cancel them. A classic session's tags can miss `toArrow`."""
+    if "connect" in type(spark).__module__:
+        return spark.addTag, spark.removeTag, spark.interruptTag
+    context = spark.sparkContext
+    return context.addJobTag, context.removeJobTag, context.cancelJobsWithTag
 
 
 def _all_of(path: tuple[str, ...]) -> exp.Select:
