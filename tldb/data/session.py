@@ -167,7 +167,7 @@ class Session:
             except OSError as error:  # how Arrow passes on what DuckDB raises after the first batch
                 raise duckdb.Error(str(error)) from error
 
-        with explained(), self.connection.sql(trees.render(query)).to_arrow_reader() as reader:
+        with explained(), self.connection.sql(trees.render(self.local(query))).to_arrow_reader() as reader:
             return take(batches(reader), reader.schema)
 
     def arrow(self, query: trees.Sql) -> pa.Table:
