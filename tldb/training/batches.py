@@ -16,9 +16,18 @@ from tldb.training.cutter import Draw
 from tldb.training.function import Function
 from tldb.training.grounded import Grounded
 
-Batches = Callable[[int], Iterator[Function]]  # from the batch with that number on
-
 _MEASURED = 32  # pieces, from which the shapes of all are chosen
+
+
+class Batches(Iterator[Function]):
+    def __init__(self, draws: Iterator[Draw], loss_of: Callable[[Draw], Function]) -> None:
+        self._draws, self._loss_of = draws, loss_of
+
+    def __next__(self) -> Function:
+        return self._loss_of(next(self._draws))
+
+    def skip(self, count: int) -> None:
+        self._draws = islice(self._draws, count, None)
 
 
 def batches(loss: Grounded, size: int, seed: int, mesh: Mesh | None = None) -> Batches | None:
@@ -32,10 +41,7 @@ def batches(loss: Grounded, size: int, seed: int, mesh: Mesh | None = None) -> B
     measured = [first, *islice(draws, math.ceil(_MEASURED / cutter.count) - 1)]
     cutter.make_room([share for draw in measured for share in cutter.shares(draw)], more_to_come=True)
     rest = loss.rest(examples, NamedSharding(mesh, COPIED) if mesh else None)
-    return lambda skipped: (
-        replace(rest, pieces=cutter.pieces(cutter.shares(draw), mesh))
-        for draw in islice(chain(measured, draws), skipped, None)
-    )
+    return Batches(chain(measured, draws), lambda draw: replace(rest, pieces=cutter.pieces(cutter.shares(draw), mesh)))
 
 
 def mesh_for(size: int) -> Mesh | None:

@@ -62,7 +62,7 @@ def train(
             raise Error(f"{name} has no matches in the data, so the parameters have no effect on it")
     optimizer, losses, checks = _optimizer(schedule), list[float](), dict[int, float]()
     with precision(loss.function.dtype), compilation_cache(), _progress(schedule) as show:
-        functions_from, sharding = _losses(loss, schedule, settings.seed)
+        functions, sharding = _losses(loss, schedule, settings.seed)
         validation, others = (checked.evaluator(), checked.start(sharding)) if checked else (None, {})
         params = loss.start(sharding)
         state, key = jax.device_put(jax.jit(partial(_begin, optimizer))(params, np.uint32(settings.seed)), sharding)
@@ -82,7 +82,9 @@ def train(
             if checkpoint and at.step:
                 checkpoint.save(_arrays(at), [losses[: at.step], list(checks.items()), *at.best[1:]])
 
-        update, functions = jax.jit(partial(_update, optimizer)), functions_from(at.step)
+        if isinstance(functions, Batches):
+            functions.skip(at.step)
+        update = jax.jit(partial(_update, optimizer))
         function = coming = next(functions)
         with _saved_if_stopped(save, settings):
             while (best := validated(at)).checks_since < schedule.patience and at.step < schedule.steps:
@@ -135,11 +137,11 @@ def trained_arrays(loss: Grounded, params: Params, declared: Mapping[str, Param]
     return arrays
 
 
-def _losses(loss: Grounded, schedule: Schedule, seed: int) -> tuple[Batches, NamedSharding | None]:
-    """The loss for each step from some step on, and where the parameters belong if it runs on several devices."""
+def _losses(loss: Grounded, schedule: Schedule, seed: int) -> tuple[Iterator[Function], NamedSharding | None]:
+    """The loss for each step, and where the parameters belong if it runs on several devices."""
     if schedule.batch and (sampled := batches(loss, schedule.batch, seed, mesh := mesh_for(schedule.batch))):
         return sampled, NamedSharding(mesh, COPIED) if mesh else None
-    return lambda _: repeat(loss.whole()), None
+    return repeat(loss.whole()), None
 
 
 def _reads_parameters(function: Function) -> bool:
