@@ -274,3 +274,16 @@ def test_a_small_answer_from_a_large_table_needs_no_matrices():
     tree = tldb.connect({"edges": {"parent": nodes // 2, "child": nodes}})
     assert "in sql because it has few rows" in CLOSURE.explain("Path(x, 299999)", tree, analyze=True)
     assert CLOSURE.count_all(["Path(x, 299999)", "Path(0, y)"], tree) == [19, 299_999]
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+@pytest.mark.parametrize("step", ["R(x, y), e(y, z, _, _)", "e(x, y, _, _), R(y, z)", "f(x, y, _, _), R(y, z)"])
+def test_a_closure_from_one_key_is_a_part_of_the_whole(step, seed):
+    rng = random.Random(seed)
+    ends = {name: [[rng.choice([None, *range(9)]) for _ in range(16)] for _ in range(4)] for name in "ef"}
+    db = tldb.connect({name: dict(zip("abcd", columns)) for name, columns in ends.items()})
+    program = tldb.Program(f"{BASE}R(x, z) :- {step}")
+    whole = program.query("R", db, engine="sql").rows()
+    for key in (1, 5):
+        assert program.query(f"R({key}, y)", db).rows() == [(y,) for x, y in whole if x == key]
+        assert program.query(f"R(x, {key})", db).rows() == [(x,) for x, y in whole if y == key]

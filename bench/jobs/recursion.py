@@ -33,6 +33,7 @@ _GRAPHS = {
     "p2p-Gnutella04.parquet": (47_059_527, 116_931_333),
     "ca-HepTh.parquet": (74_619_885, 74_618_689),
 }
+_ALIASES = {"mcf.parquet": 2_218_528}  # which no peer finds in its time
 _PROGRAMS = ("lbm.csv", "xz.parquet", "nab.parquet", "leela.parquet", "mcf.parquet")
 
 
@@ -92,7 +93,7 @@ JOBS = [
     generated("closure", "chain-2000", partial(workloads.chain, 2000), 2000 * 2001 // 2),
     generated("closure", "chain-10000", partial(workloads.chain, 10_000), 10_000 * 10_001 // 2),
     *(on_file("same_generation", f"graphs/{file}", rows) for file, (_, rows) in _GRAPHS.items()),
-    *(on_file("points_to", f"cfl-spec2017/alias_{file}") for file in (*_PROGRAMS, "x264.parquet")),
+    *(on_file("points_to", f"cfl-spec2017/alias_{file}", _ALIASES.get(file)) for file in (*_PROGRAMS, "x264.parquet")),
     *(on_file("value_flow", f"cfl-spec2017/valueflow_{file}") for file in _PROGRAMS),
     recursive(
         "liveness", "polonius-clap", lambda: {file.stem: file for file in data("polonius-clap").glob("*.parquet")}

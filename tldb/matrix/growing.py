@@ -8,13 +8,13 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tldb.matrix.algebra import Algebra
+from tldb.matrix.algebra import Algebra, Bits
 from tldb.matrix.hashed import Hashed
 from tldb.matrix.packed import Matrix, Packed, Pile, packed, without
 from tldb.matrix.sparse import Shape, Sparse, weights_for
 
 # A dense array is quicker to look things up in than a hash table, so it is worth some bytes more.
-_FREE_BYTES, _BYTES_PER_ELEMENT = 2**20, 100
+_FREE_BYTES, _BYTES_PER_ELEMENT = 2**20, 400
 _SPARE_BYTES, _MOST_BYTES_PER_ELEMENT = 2**27, 24
 _OPERAND_RATIO = 8  # each part of an operand costs a product of its own
 
@@ -83,7 +83,10 @@ class Growing:
         return [self._whole, *self._recent.parts] if len(self._whole) else []
 
     def contents(self) -> Matrix:
-        return self._seen.contents()
+        contents = self._seen.contents()
+        if isinstance(contents, Packed) and isinstance(self._algebra, Bits):
+            contents.length = self.changes  # which spares counting
+        return contents
 
     def can_be_dense(self, axis: int) -> bool:
         return self._is_dense(axis) or self._dense_bytes(axis) <= self._algebra.resources.free / 2
@@ -100,7 +103,7 @@ class Growing:
     def rows(self, axis: int) -> Iterator[np.ndarray]:
         """The dense array, to add to."""
         self._settled, dense = True, self._dense(axis)
-        before = len(dense.contents())
+        before = len(self.contents())
         yield dense.contents().block
         self.changes += len(dense.contents()) - before
         self._forget_parts()

@@ -35,11 +35,11 @@ class Packed:
         return np.concatenate(parts) if parts else np.zeros(0, np.uint32)
 
     @cached_property
-    def _length(self) -> int:
+    def length(self) -> int:
         return int(self.counts.sum())
 
     def __len__(self) -> int:
-        return self._length
+        return self.length
 
     @property
     def nbytes(self) -> int:

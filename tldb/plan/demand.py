@@ -106,8 +106,8 @@ class _Demand:
         infer(demands, self.module.signatures)
         if members.keys().isdisjoint(name for definition in demands for name in definition.reads):
             self._demands.update(rules)  # any other would tie what the recursion reads into it
-        if reversal:
-            infer(reversal[:1], self.module.signatures)
+        if reversal and reversal[:-1]:
+            infer(reversal[:-1], self.module.signatures)
 
         def guarded(name: str, clause: Clause) -> Clause:
             guard = demand(name, clause.head)

@@ -10,9 +10,11 @@ For `Path(1, z)`, the rule `Path(x, z) :- edge(x, y), Path(y, z)` needs the path
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
+from tldb.analysis.helpers import canonical
 from tldb.ir.expr import (
     ZERO,
     Atom,
@@ -37,7 +39,7 @@ from tldb.ir.typing import Typing
 
 
 def walked(definition: Definition, bound: Sequence[int], wanted: str, module: Module) -> list[Definition] | None:
-    """`Via` and the new definition, if its `bound` columns move and all the others ride along."""
+    """Any `Via`, and then the new definition, if its `bound` columns move and all the others ride along."""
     name, signatures = definition.name, module.signatures
     value = signatures[name].value
     steps = [clause for clause in definition.clauses if name in clause.reads]
@@ -51,6 +53,9 @@ def walked(definition: Definition, bound: Sequence[int], wanted: str, module: Mo
         return None
     taken = [variable for clause in definition.clauses for variable in clause.variables]
     via, origin = module.free_name(f"{name}.via"), as_vars(distinct_names(["start"] * len(bound), taken))
+
+    if turned := _turned_closure(definition, bound, Atom(wanted, origin)):
+        return [turned]
 
     def continued(clause: Clause, head: Sequence[Expr], dropped: Atom | None = None) -> Clause:
         reached = Atom(via, (*origin, *(clause.head[k] for k in bound)))
@@ -71,6 +76,37 @@ def walked(definition: Definition, bound: Sequence[int], wanted: str, module: Mo
         if clause not in steps
     ]
     return [replace(definition, name=via, clauses=(start, *moves)), definition.with_clauses(ends)] if ends else None
+
+
+def _turned_closure(definition: Definition, bound: Sequence[int], wanted: Atom) -> Definition | None:
+    """If its one step is also its one start, a closure can grow at the other end, and needs no `Via`."""
+    name, riding = definition.name, [k for k in range(definition.arity) if k not in bound]
+    if definition.op is not OR or len(definition.clauses) != 2 or len(riding) != len(bound):
+        return None
+    base, step = sorted(definition.clauses, key=lambda clause: name in clause.reads)
+    if name in base.reads or len(keys_of(Atom(name, base.head))) < definition.arity:
+        return None
+    own, near, far = _own_atom(step, name), [base.head[k] for k in bound], [base.head[k] for k in riding]
+    link = tuple(args[k] for args in (step.head, own.args) for k in bound)
+    rest = Clause(link, None, tuple(part for part in step.body if part != own))
+    if canonical(rest) != canonical(Clause((*near, *far), None, _joining_on(far, base.body))):
+        return None
+
+    def placed(at_bound: Sequence[Expr], at_riding: Sequence[Expr]) -> tuple[Expr, ...]:
+        return tuple(arg for _, arg in sorted(zip([*bound, *riding], [*at_bound, *at_riding]), key=itemgetter(0)))
+
+    grown = _joining_on(near, [Atom(name, placed(wanted.args, near)), *base.body])
+    first = replace(base, body=(wanted.with_args(near), *base.body))
+    return definition.with_clauses([first, Clause(placed(wanted.args, far), None, grown, step.span)])
+
+
+def _joining_on(keys: Sequence[Expr], body: Iterable[Expr]) -> tuple[Expr, ...]:
+    """The body as it is where these variables join it to something, and so cannot be NULL."""
+    names = set(variables(*keys))
+    return tuple(
+        replace(part, strict=part.strict | names.intersection(keys_of(part))) if isinstance(part, Atom) else part
+        for part in body
+    )
 
 
 def _fitting(key: Expr, type_: Type) -> list[Expr]:

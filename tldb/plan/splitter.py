@@ -36,14 +36,13 @@ class Goal:
 
 
 def split(module: Module, goal: Goal, statistics: Statistics, device: Device) -> Plan:
-    if (
-        goal.reordering and goal.engine != "jax" and not (goal.learning and module.params)
-    ):  # a dense array is closed sooner by squaring it
+    on_arrays = goal.engine == "jax" or (goal.learning and module.params)  # which are closed sooner by squaring
+    if goal.reordering and not on_arrays:
         module = linearised(module)
     module = restricted(module, goal.targets, statistics, goal.reordering)
     plan = Plan(module, goal, statistics, device)
     if not goal.learning and 0 < plan.saving <= device.start_up:
-        return Plan(module, goal, statistics, replace(device, start_up=math.inf))
+        return Plan(module, goal, statistics, replace(device, start_up=math.inf))  # without JAX
     return plan
 
 
@@ -96,10 +95,11 @@ class Plan:
         readers = [step for step in self.steps if name in step.reads]
         clauses = (clause for step in readers for d in (*step.seeds, *step.definitions) for clause in d.clauses)
         repeated = any(step.method is not Method.ONCE or step.engine == "jax" for step in readers)
-        return repeated or any(len(set(accesses(*clause.body))) > 1 for clause in clauses if name in clause.reads)
+        atoms = ({access.atom for access in accesses(*clause.parts)} for clause in clauses if name in clause.reads)
+        return repeated or any(len(own) > 1 for own in atoms)
 
     def in_sql(self, step: Step) -> list[Step]:
-        """Steps to stand in for one that the tensor engine could not take on after all."""
+        """Steps to stand in for one that another engine could not take on after all."""
         replacement = sql_step(self._strata[step.outputs], self.work)
         helpers = self.work.unplanned(replacement.reads)
         self.work.planned.update(helper.name for helper in helpers)
@@ -145,9 +145,8 @@ class Plan:
 
     def _matrix_step(self, stratum: list[Definition]) -> Step | None:
         work, forced = self.work, self.goal.engine == "matrix"
-        if not forced and (
-            self.goal.engine != "auto" or not (is_recursive(stratum) or may_suit_matrices(stratum, work))
-        ):
+        promising = self.goal.engine == "auto" and (is_recursive(stratum) or may_suit_matrices(stratum, work))
+        if not forced and not promising:
             return None
         step = matrix_step(stratum, work)
         if step is None or forced:
