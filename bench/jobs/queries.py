@@ -37,5 +37,5 @@ def start_up() -> list[Contestant]:
 JOBS = [
     Job("sales/generated", "joins and sums over 10 million rows", sales),
     Job("to_parquet/p2p-Gnutella31", "closure, with `--memory 4GB`", large_closure, {"rows": 884_179_859}),
-    Job("start_up/generated", f"a closure of 60 edges, against `{_IMPORTS}`", start_up),
+    Job("start_up/generated", f"a closure of 60 edges, against `{_IMPORTS}`", start_up, limits={"least_runs": 25}),
 ]

@@ -24,7 +24,7 @@ WITH "Dist" AS (
         JOIN "Dist.loop" AS t2
           ON t2."key0" = t1."src"
         WHERE
-          NOT t1."length" IS NULL
+          t1."length" IS NOT NULL
       ) AS found
       CROSS JOIN (
         SELECT

@@ -28,9 +28,9 @@ WITH "Test" AS (
     AVG(CAST(NOT COALESCE(t1."dep_delay" <= 15, FALSE) AS DOUBLE)) AS "value"
   FROM "flights" AS t1
   WHERE
-    NOT (
+    (
       NOT COALESCE(t1."dep_delay" <= 15, FALSE)
-    ) IS NULL
+    ) IS NOT NULL
   GROUP BY
     1,
     2
@@ -50,9 +50,9 @@ WITH "Test" AS (
     AVG(CAST(NOT COALESCE(t1."dep_delay" <= 15, FALSE) AS DOUBLE)) AS "value"
   FROM "flights" AS t1
   WHERE
-    NOT (
+    (
       NOT COALESCE(t1."dep_delay" <= 15, FALSE)
-    ) IS NULL
+    ) IS NOT NULL
   GROUP BY
     1,
     2

@@ -27,7 +27,7 @@ WITH "Link" AS (
     COUNT(*) AS "value"
   FROM "words" AS t1
   WHERE
-    NOT t1."paper" IS NULL
+    t1."paper" IS NOT NULL
   GROUP BY
     1
 ), "X" AS (
@@ -39,7 +39,7 @@ WITH "Link" AS (
   LEFT JOIN "X.1" AS t2
     ON t2."n" = t1."paper"
   WHERE
-    NOT t1."paper" IS NULL
+    t1."paper" IS NOT NULL
   GROUP BY
     1,
     2
@@ -206,7 +206,7 @@ WITH "Link" AS (
   JOIN "Own" AS t2
     ON t2."x0" = t1."h" AND t2."x1" = t1."d"
   WHERE
-    NOT t1."n" IS NULL
+    t1."n" IS NOT NULL
   GROUP BY
     1,
     2
@@ -257,7 +257,7 @@ WITH "Link" AS (
   JOIN "Other" AS t2
     ON t2."x0" = t1."h" AND t2."x1" = t1."d"
   WHERE
-    NOT t1."n" IS NULL
+    t1."n" IS NOT NULL
   GROUP BY
     1,
     2
@@ -347,7 +347,7 @@ WITH "Link" AS (
     CASE WHEN t1."value" < 0 THEN 0 ELSE t1."value" END AS "value"
   FROM "H.1" AS t1
   WHERE
-    NOT t1."h" IS NULL
+    t1."h" IS NOT NULL
 ), "W" AS (
   SELECT
     CAST("x0" AS BIGINT) AS "x0",
@@ -478,7 +478,7 @@ WITH "Link" AS (
   JOIN "Own2" AS t2
     ON t2."x0" = t1."c"
   WHERE
-    NOT t1."n" IS NULL
+    t1."n" IS NOT NULL
   GROUP BY
     1
 ), "Other2" AS (
@@ -497,7 +497,7 @@ WITH "Link" AS (
   JOIN "Other2" AS t2
     ON t2."x0" = t1."c"
   WHERE
-    NOT t1."n" IS NULL
+    t1."n" IS NOT NULL
   GROUP BY
     1
 ), "Score2" AS MATERIALIZED (

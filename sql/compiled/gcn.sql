@@ -35,14 +35,14 @@ WITH "Link" AS (
   LEFT JOIN "Degree" AS t3
     ON t3."n" = t1."m"
   WHERE
-    NOT t1."m" IS NULL AND NOT t1."n" IS NULL
+    t1."m" IS NOT NULL AND t1."n" IS NOT NULL
 ), "X.1" AS (
   SELECT
     t1."paper" AS "n",
     COUNT(*) AS "value"
   FROM "words" AS t1
   WHERE
-    NOT t1."paper" IS NULL
+    t1."paper" IS NOT NULL
   GROUP BY
     1
 ), "X" AS (
@@ -54,7 +54,7 @@ WITH "Link" AS (
   LEFT JOIN "X.1" AS t2
     ON t2."n" = t1."paper"
   WHERE
-    NOT t1."paper" IS NULL
+    t1."paper" IS NOT NULL
   GROUP BY
     1,
     2
@@ -67,7 +67,7 @@ WITH "Link" AS (
   JOIN "X" AS t2
     ON t2."n" = t1."m"
   WHERE
-    NOT t2."w" IS NULL
+    t2."w" IS NOT NULL
   GROUP BY
     1,
     2
@@ -285,7 +285,7 @@ WITH "Link" AS (
   JOIN "W" AS t2
     ON t2."x0" = t1."d"
   WHERE
-    NOT t1."n" IS NULL
+    t1."n" IS NOT NULL
   GROUP BY
     1,
     2

@@ -6,7 +6,7 @@ WITH "A_2" AS (
     SUM(t1."value") AS "value"
   FROM "a" AS t1
   WHERE
-    NOT t1."value" IS NULL
+    t1."value" IS NOT NULL
   GROUP BY
     1,
     2
@@ -17,7 +17,7 @@ WITH "A_2" AS (
     SUM(t1."value") AS "value"
   FROM "b" AS t1
   WHERE
-    NOT t1."value" IS NULL
+    t1."value" IS NOT NULL
   GROUP BY
     1,
     2

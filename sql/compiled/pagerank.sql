@@ -83,7 +83,7 @@ WITH "Rank.1" AS (
   LEFT JOIN "Outgoing" AS t2
     ON t2."x" = t1."x"
   WHERE
-    NOT t1."x" IS NULL
+    t1."x" IS NOT NULL
 ), "Rank" AS (
   WITH RECURSIVE "Rank.loop"("member", "key1", "value2", "rounds", "stale", "settled") AS (
     SELECT

@@ -68,7 +68,7 @@ WITH "Assign" AS (
         ) AS t2
           ON t2."key1" = t1."key1"
         WHERE
-          NOT t2."key2" IS NULL
+          t2."key2" IS NOT NULL
       ), "Ma.loop2" AS (
         SELECT DISTINCT
           t1."key2" AS "x",
@@ -89,7 +89,7 @@ WITH "Assign" AS (
         ) AS t2
           ON t2."key1" = t1."key1"
         WHERE
-          NOT t2."key2" IS NULL
+          t2."key2" IS NOT NULL
       ), "Ma.loop3" AS (
         SELECT
           t1."key2" AS "x0",
@@ -102,21 +102,21 @@ WITH "Assign" AS (
             "member" = 2
         ) AS t1
         WHERE
-          NOT t1."key1" IS NULL
+          t1."key1" IS NOT NULL
         UNION
         SELECT
           t1."x" AS "x0",
           t1."w" AS "x2"
         FROM "Ma.loop1" AS t1
         WHERE
-          NOT t1."w" IS NULL
+          t1."w" IS NOT NULL
         UNION
         SELECT
           t1."x" AS "x0",
           t1."w" AS "x2"
         FROM "Ma.loop2" AS t1
         WHERE
-          NOT t1."w" IS NULL
+          t1."w" IS NOT NULL
       ), "Ma.loop4" AS (
         SELECT DISTINCT
           t1."key1" AS "z",
@@ -137,7 +137,7 @@ WITH "Assign" AS (
         ) AS t2
           ON t2."key1" = t1."key2"
         WHERE
-          NOT t1."key1" IS NULL
+          t1."key1" IS NOT NULL
       ), "Ma.loop5" AS (
         SELECT
           t1."key2" AS "x1",
@@ -150,14 +150,14 @@ WITH "Assign" AS (
             "member" = 2
         ) AS t1
         WHERE
-          NOT t1."key1" IS NULL
+          t1."key1" IS NOT NULL
         UNION
         SELECT
           t1."y" AS "x1",
           t1."z" AS "x2"
         FROM "Ma.loop4" AS t1
         WHERE
-          NOT t1."z" IS NULL
+          t1."z" IS NOT NULL
       )
       SELECT
         CAST(0 AS BIGINT) AS "member",

@@ -18,7 +18,7 @@ WITH "P.3" AS (
     COUNT(*) AS "value"
   FROM "edges" AS t1
   WHERE
-    NOT t1."src" IS NULL AND NOT t1."type" IS NULL
+    t1."src" IS NOT NULL AND t1."type" IS NOT NULL
   GROUP BY
     1,
     2
@@ -32,7 +32,7 @@ WITH "P.3" AS (
   LEFT JOIN "Norm.1" AS t2
     ON t2."n" = t1."src" AND t2."r" = t1."type"
   WHERE
-    NOT t1."src" IS NULL AND NOT t1."type" IS NULL
+    t1."src" IS NOT NULL AND t1."type" IS NOT NULL
   GROUP BY
     1,
     2,
@@ -43,7 +43,7 @@ WITH "P.3" AS (
     COUNT(*) AS "value"
   FROM "words" AS t1
   WHERE
-    NOT t1."paper" IS NULL
+    t1."paper" IS NOT NULL
   GROUP BY
     1
 ), "X" AS (
@@ -55,7 +55,7 @@ WITH "P.3" AS (
   LEFT JOIN "X.1" AS t2
     ON t2."n" = t1."paper"
   WHERE
-    NOT t1."paper" IS NULL
+    t1."paper" IS NOT NULL
   GROUP BY
     1,
     2
@@ -379,7 +379,7 @@ WITH "P.3" AS (
   JOIN "W" AS t2
     ON t2."x1" = t1."d"
   WHERE
-    NOT t1."n" IS NULL AND NOT t2."x0" IS NULL
+    t1."n" IS NOT NULL AND t2."x0" IS NOT NULL
   GROUP BY
     1,
     2,

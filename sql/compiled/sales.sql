@@ -5,7 +5,7 @@ WITH "Spend" AS (
     CAST(SUM(t1."amount") AS BIGINT) AS "value"
   FROM "sales" AS t1
   WHERE
-    NOT t1."amount" IS NULL
+    t1."amount" IS NOT NULL
   GROUP BY
     1
 ), "Good" AS (
@@ -35,7 +35,7 @@ WITH "Spend" AS (
   JOIN "products" AS t3
     ON t3."id" = t1."product"
   WHERE
-    NOT t1."amount" IS NULL
+    t1."amount" IS NOT NULL
   GROUP BY
     1,
     2

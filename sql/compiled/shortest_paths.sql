@@ -13,7 +13,7 @@ WITH "Dist" AS (
           t1."length" AS "value2"
         FROM "edges" AS t1
         WHERE
-          NOT t1."length" IS NULL
+          t1."length" IS NOT NULL
       ) AS seeds
     )
     UNION
@@ -29,7 +29,7 @@ WITH "Dist" AS (
         JOIN "Dist.loop" AS t2
           ON t2."key1" = t1."src"
         WHERE
-          NOT t1."length" IS NULL
+          t1."length" IS NOT NULL
       ) AS found
       CROSS JOIN (
         SELECT

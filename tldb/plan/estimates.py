@@ -67,6 +67,7 @@ class Estimates:
     def __init__(self, module: Module, statistics: Statistics) -> None:
         self._module, self._statistics = module, statistics
         self._sizes: dict[str, Size] = {}
+        self._bounds: dict[str, float] = {}
         self._shares: dict[str, tuple[str, float]] = {}
 
     def assume(self, name: str, size: Size) -> None:
@@ -94,6 +95,18 @@ class Estimates:
 
     def rows(self, name: str) -> float:
         return self._statistics.rows(name) if self._stored(name) else self.size(name).rows
+
+    def most_rows(self, name: str) -> float:
+        """A bound that takes no statistics of columns."""
+        entry = self._module.entries[name]
+        if not isinstance(entry, Definition) or name in self._sizes:
+            return self.rows(name)
+        if name not in self._bounds:
+            self._bounds[name] = _HUGE  # for what reads it while it is worked out, as a recursion does
+            ranges = any(is_call(literal, "in") for clause in entry.clauses for literal in clause.body)
+            products = (_product(self.most_rows(atom.name) for atom in clause.atoms) for clause in entry.clauses)
+            self._bounds[name] = _HUGE if ranges else sum(products)
+        return self._bounds[name]
 
     def atom(self, atom: Atom) -> Extent:
         rows, distinct = self.rows(atom.name), dict[str, float]()

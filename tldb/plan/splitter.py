@@ -21,6 +21,7 @@ from tldb.plan.in_jax import suits_tensors, tensor_steps
 from tldb.plan.in_matrices import matrix_step
 from tldb.plan.in_sql import sql_step, sql_step_seconds
 from tldb.plan.matrix_costs import is_better_on_matrices, matrix_seconds, may_be_small, may_suit_matrices
+from tldb.plan.rates import RATES
 from tldb.plan.recursion import method_for
 from tldb.plan.siblings import find_siblings
 from tldb.plan.steps import Method, Step
@@ -160,6 +161,8 @@ class Plan:
             return in_sql
         if self.goal.engine in ("sql", "matrix") or not suits_tensors(stratum, self.work, forced):
             return in_sql
+        if not forced and self._is_done_before_jax_compiles(in_sql):
+            return in_sql
         fitting = [step for step in tensor_steps(stratum, self.work, self.device) if step.bytes <= self.device.memory]
         best = min(fitting, key=lambda step: step.seconds, default=in_sql)
         if forced or best is in_sql:
@@ -167,6 +170,12 @@ class Plan:
         saving = self.seconds(in_sql) - best.seconds
         self.saving += max(saving, 0)
         return best if saving > 0 else in_sql
+
+    def _is_done_before_jax_compiles(self, step: Step) -> bool:
+        if step.method is not Method.ONCE or not self.work.arrays.keys().isdisjoint(step.reads):
+            return False
+        at_worst = RATES.sql_match * self.work.estimates.most_rows(step.outputs[0])
+        return at_worst <= RATES.compiled_clause or self.seconds(step) <= RATES.compiled_clause
 
     def _learned_step(self, stratum: list[Definition]) -> Step:
         for definition in stratum:

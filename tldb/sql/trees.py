@@ -103,7 +103,8 @@ def conjunction(conditions: Iterable[Sql], connector: type[exp.Connector] = exp.
 
 
 def is_not_null(value: Sql) -> Sql:
-    return exp.Not(this=exp.Is(this=operand(value), expression=exp.Null()))
+    """Not as `NOT x IS NULL`, which DuckDB takes to drop most rows, and so joins in a worse order."""
+    return exp.Is(this=operand(value), expression=exp.Not(this=exp.Null()))
 
 
 def select(columns: Sequence[Sql], source: Sql | None = None, where: Sequence[Sql] = ()) -> exp.Select:
