@@ -29,11 +29,12 @@ _GRAPHS = {
     "TG.cedge.parquet": (481_121, 608_090),
     "ego-Facebook.parquet": (2_508_102, 15_018_986),
     "wiki-Vote.parquet": (11_947_132, 5_376_338),
-    "ca-GrQc.parquet": (17_293_270, None),
+    "ca-GrQc.parquet": (17_293_270, 17_292_337),
     "p2p-Gnutella04.parquet": (47_059_527, 116_931_333),
     "ca-HepTh.parquet": (74_619_885, 74_618_689),
 }
-_ALIASES = {"mcf.parquet": 2_218_528}  # which no peer finds in its time
+# Found by other engines, with more time than the peers get here.
+_ALIASES, _FLOWS = {"mcf.parquet": 2_218_528}, {"nab.parquet": 32_332_165}
 _PROGRAMS = ("lbm.csv", "xz.parquet", "nab.parquet", "leela.parquet", "mcf.parquet")
 
 
@@ -94,7 +95,7 @@ JOBS = [
     generated("closure", "chain-10000", partial(workloads.chain, 10_000), 10_000 * 10_001 // 2),
     *(on_file("same_generation", f"graphs/{file}", rows) for file, (_, rows) in _GRAPHS.items()),
     *(on_file("points_to", f"cfl-spec2017/alias_{file}", _ALIASES.get(file)) for file in (*_PROGRAMS, "x264.parquet")),
-    *(on_file("value_flow", f"cfl-spec2017/valueflow_{file}") for file in _PROGRAMS),
+    *(on_file("value_flow", f"cfl-spec2017/valueflow_{file}", _FLOWS.get(file)) for file in _PROGRAMS),
     recursive(
         "liveness", "polonius-clap", lambda: {file.stem: file for file in data("polonius-clap").glob("*.parquet")}
     ),
