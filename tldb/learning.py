@@ -56,11 +56,8 @@ def learn(
     given = dict(locals())
     from tldb.induction.request import Request, learn_model, refit_model
 
-    options, limits = (
-        {f.name: given[f.name] for f in fields(Request)},
-        Settings(memory=memory, threads=threads, timeout=timeout),
-    )
-
+    options = {option.name: given[option.name] for option in fields(Request)}
+    limits = Settings(memory=memory, threads=threads, timeout=timeout)
     with _collecting_rarely(), session_on(db) as session, limited(session, limits):
         session.make_room(MODEL_NAMES)
         if refit is None:

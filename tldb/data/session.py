@@ -87,7 +87,7 @@ class Session:
         """Copy a small table into DuckDB's own format, if it would otherwise be decoded for each of many scans."""
         opened = self._opened[name]
         if opened.decoded and self.rows(name) * len(self._tables[name].columns) <= _MOST_HELD:
-            path = self.store(trees.select([trees.template("*")], trees.table(*opened.path)))
+            path = self.store(trees.all_of(opened.path))
             self._opened[name] = replace(opened, path=path, decoded=False)
 
     def _replace(self, name: str, opened: Opened) -> None:

@@ -23,6 +23,15 @@ def postorder(graph: Graph, roots: Iterable[str], seen: set[str] | None = None) 
     return order[:-1]
 
 
+def all_reads(graph: Graph, roots: Iterable[str]) -> set[str]:
+    """What the roots read, directly or not, inputs included.
+
+    >>> sorted(all_reads({"a": ["b"], "b": ["table"], "unused": ["other"]}, ["a"]))
+    ['b', 'table']
+    """
+    return {read for name in postorder(graph, roots) for read in graph[name]}
+
+
 def strata(graph: Graph, roots: Iterable[str]) -> list[list[str]]:
     """The strongly connected components that the roots need, each after those it reads.
 

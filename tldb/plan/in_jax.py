@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tldb.ir.expr import Access, Wildcard, accesses, is_call, keys_of, variables, walk
-from tldb.ir.module import Clause, Definition
+from tldb.ir.expr import Access, Wildcard, accesses, is_call, walk
+from tldb.ir.module import Definition
 from tldb.ir.semiring import OR
 from tldb.ir.typing import Typing
 from tldb.plan import costs
@@ -35,7 +35,7 @@ def suits_tensors(stratum: Sequence[Definition], work: Workspace, forced: bool) 
         return forced  # how far a relation grows cannot be foreseen, and SQL is never far from the best
     clauses = [clause for definition in stratum for clause in definition.clauses]
     reads_array = any(name in work.arrays for clause in clauses for name in clause.reads)
-    return (forced and not rule) or reads_array or method is Method.ITERATED or any(map(_contracts, clauses))
+    return (forced and not rule) or reads_array or method is Method.ITERATED or any(c.contracts for c in clauses)
 
 
 def tensor_steps(stratum: Sequence[Definition], work: Workspace, device: costs.Device) -> Iterator[Step]:
@@ -111,10 +111,3 @@ def _is_plain_arithmetic(definition: Definition, work: Workspace) -> bool:
             if exact and typing.of(node).kind == "decimal":
                 return False
     return True
-
-
-def _contracts(clause: Clause) -> bool:
-    """Whether the clause sums over an index that ties two matrices, or anything larger, together."""
-    wide = [set(keys_of(atom)) for atom in clause.atoms if len(keys_of(atom)) > 1]
-    shared = {name for k, names in enumerate(wide) for other in wide[:k] for name in names & other}
-    return not shared.issubset(variables(*clause.head))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tldb.analysis.helpers import Helpers
 from tldb.ir.expr import is_call, walk
-from tldb.ir.graph import postorder
+from tldb.ir.graph import all_reads, postorder
 from tldb.ir.module import Array, Definition, Module, dependencies
 from tldb.plan.contraction import Policy, contract
 from tldb.plan.estimates import Estimates, Statistics
@@ -39,7 +39,7 @@ class Workspace:
     def stored_rows(self, names: Sequence[str]) -> float:
         """Of all the tables that these come from."""
         graph = dependencies(self.module.definitions)
-        inputs = {*names, *(read for name in postorder(graph, names) for read in graph[name])} - graph.keys()
+        inputs = {*names, *all_reads(graph, names)} - graph.keys()
         return sum(map(self.estimates.rows, inputs))
 
     def contracted(self, definition: Definition, policy: Policy) -> Definition:

@@ -54,6 +54,11 @@ def from_numpy(numbers: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])
 
 
+def as_numpy(numbers: pa.Array) -> np.ndarray:
+    """As `to_numpy`, without the import of pandas that it would cause."""
+    return np.from_dlpack(numbers)
+
+
 def positions_in(axes: Sequence[pa.Array], keys: Sequence[pa.ChunkedArray]) -> tuple[np.ndarray, ...]:
     """Where on its axis each key of each column lies."""
     import pyarrow.compute as pc

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +12,11 @@ from tldb.ir.types import FLOAT, Type, integer_bits
 from tldb.matrix.algebra import Values
 from tldb.matrix.packed import Matrix, Packed, packed
 from tldb.matrix.resources import Unfit, slices
-from tldb.run.arrays import from_numpy
-from tldb.run.numbering import Numbering, as_numpy
+from tldb.run.arrays import as_numpy, from_numpy
+from tldb.run.numbering import Numbering
 
 _BATCH_ROWS = 2**18
-_EXACT_INTEGERS = 2**50
+EXACT_INTEGERS = 2**50
 
 
 class Found:
@@ -35,7 +34,7 @@ class Found:
         values = matrix.block if isinstance(matrix, Packed) else matrix.values
         if values is not None and self._signature.value not in (None, FLOAT):
             largest = values.max(initial=0, where=values != np.inf)
-            if max(largest, -values.min(initial=0)) >= _EXACT_INTEGERS:
+            if max(largest, -values.min(initial=0)) >= EXACT_INTEGERS:
                 raise Unfit("its integers are too large for floats")
 
     def axis_keys(self, column: int, type_: Type) -> pa.Array:
@@ -60,10 +59,8 @@ class Found:
         return self.schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return pa.RecordBatchReader.from_batches(self.schema, self._batches()).__arrow_c_stream__(requested_schema)
-
-    def _batches(self) -> Iterator[pa.RecordBatch]:
-        return map(self._batch, self._pieces())
+        batches = map(self._batch, self._pieces())
+        return pa.RecordBatchReader.from_batches(self.schema, batches).__arrow_c_stream__(requested_schema)
 
     @cached_property
     def _source(self) -> Matrix:

@@ -12,7 +12,7 @@ from tldb.data.duck import DatabaseError
 from tldb.errors import Error
 from tldb.ir.expr import Atom, Expr, Var, accesses, as_vars, call, is_call, keys_of, variables
 from tldb.ir.functions import COMPARISONS
-from tldb.ir.graph import postorder
+from tldb.ir.graph import all_reads, postorder
 from tldb.ir.module import Clause, Definition, Table, dependencies
 from tldb.ir.semiring import MAX, OR
 from tldb.ir.types import FLOAT, TEXT, Type
@@ -27,8 +27,9 @@ from tldb.plan.costs import Device
 from tldb.plan.in_matrices import Column, key_classes, times_of
 from tldb.plan.recursion import no_fixpoint
 from tldb.plan.steps import Method, Step
-from tldb.run.found import Found
-from tldb.run.numbering import Numbering, as_numpy, numbered
+from tldb.run.arrays import as_numpy
+from tldb.run.found import EXACT_INTEGERS, Found
+from tldb.run.numbering import Numbering, numbered
 from tldb.settings import Settings
 from tldb.sql import trees
 from tldb.sql.engine import SqlEngine
@@ -46,8 +47,7 @@ class MatrixEngine:
         self._known: dict[object, dict[str, Found]] = {}
 
     def run(self, step: Step, sql: SqlEngine, earlier: Mapping[str, Found]) -> dict[str, Found]:
-        graph = dependencies(sql.module.definitions)
-        read = {*step.reads, *(name for needed in postorder(graph, step.reads) for name in graph[needed])}
+        read = {*step.reads, *all_reads(dependencies(sql.module.definitions), step.reads)}
         key = step.definitions, step.seeds, frozenset(sql.module.entries[name] for name in read)
         if key not in self._known:
             self._known[key] = _MatrixStep(sql, earlier, self._settings, self._resources).run(step)
@@ -182,7 +182,7 @@ def _without_nulls(
 def _lengths(rows: pa.Table, value: Type) -> np.ndarray:
     values = as_numpy(rows.columns[-1].combine_chunks())
     # No sum may overflow, and any that is rounded must stay so large that `check_exact` sees it.
-    if not np.abs(values).max(initial=0) < (1e290 if value == FLOAT else 2**50):
+    if not np.abs(values).max(initial=0) < (1e290 if value == FLOAT else EXACT_INTEGERS):
         raise Unfit("its numbers are too large, or not finite")
     return values
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from tldb.run.arrays import from_numpy
+from tldb.run.arrays import as_numpy, from_numpy
 
 _CHEAPLY_SORTED = 100_000
 
@@ -59,11 +59,6 @@ def numbered(columns: Sequence[pa.Array], ordered: bool) -> tuple[Numbering, lis
     ranks = np.empty(len(order), np.int64)
     ranks[as_numpy(order)] = np.arange(len(order))
     return Numbering(encoded.dictionary.take(order)), np.split(ranks.take(as_numpy(encoded.indices)), ends[:-1])
-
-
-def as_numpy(numbers: pa.Array) -> np.ndarray:
-    """As `to_numpy`, without the import of pandas that it would cause."""
-    return np.from_dlpack(numbers)
 
 
 def _is_plain(column: pa.Array) -> bool:

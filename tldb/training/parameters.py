@@ -14,7 +14,7 @@ from tldb.analysis.arrays import is_positions, positions, spelled_array
 from tldb.analysis.resolve import ANSWER, Param, Resolved
 from tldb.errors import Error, counted
 from tldb.ir.expr import Atom, Expr, Read, Reduce, Var, accesses, factors, is_call, variables, walk
-from tldb.ir.graph import postorder
+from tldb.ir.graph import all_reads
 from tldb.ir.module import Array, Clause, Definition, dependencies
 from tldb.ir.semiring import OR
 from tldb.ir.types import INTEGER, UNKNOWN, Type, common
@@ -79,7 +79,7 @@ def _axis(job: Job, param: Param, k: int) -> tuple[pa.Array, Type]:
         _check_size(job, param, axis)
         return positions(axis), INTEGER
     graph = dependencies(job.program.definitions)
-    if any(name in job.program.params for needed in postorder(graph, [axis]) for name in graph[needed]):
+    if not all_reads(graph, [axis]).isdisjoint(job.program.params):
         raise Error(f"an axis of `{param.name}` depends on a parameter", span)
     key = Var("key")
     compiled = job.compile(Definition(ANSWER, OR, (Clause((key,), None, (Atom(axis, (key,)),), span),)))
